@@ -1,0 +1,73 @@
+"""Where rounding would spoil the solution, and which gamma would prevent that."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from real_jax.analytic.symmetric import Array
+
+MAX_AMPLIFICATION = 1e8
+FLOAT64_TOLERANCE = 1e-7
+FLOAT32_TOLERANCE = 1e-2
+NUM_PROBES = 8
+
+
+class ConditioningError(ValueError):
+    """Rounding would spoil the solution.
+
+    Attributes:
+        gamma: A ridge penalty with which these rows could be learned.
+    """
+
+    def __init__(self, message: str, gamma: float = math.nan) -> None:
+        super().__init__(message)
+        self.gamma = gamma
+
+
+def amplification(squares: jax.Array, memory_diagonal: jax.Array) -> jax.Array:
+    """How much a row with these squared entries magnifies the rounding errors in R.
+
+    This is x R xᵀ without its cancelling terms: |x|² / gamma at first, and less as R shrinks.
+    """
+    return jnp.max(jnp.sum(squares * memory_diagonal, axis=-1))
+
+
+def gamma_for_recursion(square_norm: float) -> float:
+    return square_norm / MAX_AMPLIFICATION
+
+
+def rounding_of_sums(gram_diagonal: Array, dtype: type) -> Array:
+    """The typical error of Gram entries that were summed in `dtype`."""
+    return float(np.finfo(dtype).eps) * gram_diagonal
+
+
+def probes(rounding: Array) -> Array:
+    """Right-hand sides that are distributed like the rounding errors in a column of XᵀX."""
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(rounding), NUM_PROBES))
+    return rounding[:, None] ** 0.5 * signs
+
+
+def estimated_error(rounding: Array, weights: Array, solved_probes: Array) -> Array:
+    """The relative error of W = A⁻¹ C: A⁻¹ E W, for a random E of the size of A's rounding."""
+    squares = weights**2
+    felt_rounding = (rounding[:, None] * squares).sum() / (squares.sum() + np.finfo(float).tiny)
+    return (felt_rounding * (solved_probes**2).sum() / NUM_PROBES) ** 0.5
+
+
+def gamma_for_sums(rounding: np.ndarray, tolerance: float) -> float:
+    """A gamma that bounds `estimated_error` by the tolerance, since |A⁻¹| <= 1 / gamma."""
+    return math.sqrt(rounding.max() * rounding.sum()) / tolerance
+
+
+def too_small(gamma: float, enough: float, *, float32_products: bool = False) -> ConditioningError:
+    if not math.isfinite(enough):
+        return ConditioningError("The products of these rows overflow. Scale the features down.")
+    enough = 10.0 ** math.ceil(math.log10(2 * max(enough, gamma)))
+    alternative = 'accumulate with products="float64"' if float32_products else "scale them down"
+    return ConditioningError(
+        f"gamma = {gamma:g} is too small for features of this size: rounding would spoil the "
+        f"weights. Use gamma >= {enough:g}, or {alternative}.",
+        enough,
+    )

@@ -1,0 +1,64 @@
+"""Float64 whatever the caller's x64 flag, and refusals where it cannot be had."""
+
+from typing import Any, TypeVar
+
+import jax
+from jax.extend.core import Primitive
+from jax.interpreters import batching, mlir
+
+Tree = TypeVar("Tree")
+
+
+def is_traced(*trees: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def to_device(tree: Tree) -> Tree:
+    """Turns host arrays into JAX arrays of the same type, on a device that has float64."""
+    device = jax.local_devices(backend="cpu")[0] if jax.default_backend() == "tpu" else None
+    with jax.enable_x64(True):
+        return jax.tree.map(
+            lambda leaf: leaf if isinstance(leaf, jax.Array) else jax.device_put(leaf, device), tree
+        )
+
+
+def refuse_truncated_gradients(tree: Tree) -> Tree:
+    """The identity, which cannot be differentiated while x64 is off."""
+    if jax.enable_x64.value or not is_traced(tree):
+        return tree
+    return jax.tree.map(lambda leaf: _underivable(leaf) if is_traced(leaf) else leaf, tree)
+
+
+@jax.custom_jvp
+def _underivable(value: jax.Array) -> jax.Array:
+    return value
+
+
+@_underivable.defjvp
+def _refuse_derivative(primals: Any, tangents: Any) -> Any:
+    raise ValueError(
+        "With x64 off, JAX would truncate this float64 derivative to float32. Differentiate "
+        "inside `with jax.enable_x64(True):`, or pass the inputs through jax.lax.stop_gradient."
+    )
+
+
+def refuse_tpu(flag: jax.Array) -> jax.Array:
+    """The identity on a boolean array, which cannot be lowered for a TPU."""
+    return _not_on_tpu.bind(flag)
+
+
+def _refuse_lowering(context: Any, flag: Any) -> Any:
+    raise ValueError(
+        "This float64 computation cannot be part of a TPU program: a TPU has no float64 units. "
+        "Call it outside jit, where it runs on the host CPU, or gather float32 products on the "
+        "TPU with `accumulate` and `fold` them in."
+    )
+
+
+# A trace does not know its platform, so only a lowering rule can refuse one.
+_not_on_tpu = Primitive("real_jax_not_on_tpu")
+_not_on_tpu.def_impl(lambda flag: flag)
+_not_on_tpu.def_abstract_eval(lambda flag: flag)
+batching.primitive_batchers[_not_on_tpu] = lambda flags, axes: (refuse_tpu(*flags), axes[0])
+mlir.register_lowering(_not_on_tpu, lambda context, flag: [flag])
+mlir.register_lowering(_not_on_tpu, _refuse_lowering, platform="tpu")

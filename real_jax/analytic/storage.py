@@ -1,0 +1,113 @@
+"""Both forms as named arrays and as safetensors files, bit for bit."""
+
+import os
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from real_jax.analytic import forms, symmetric
+from real_jax.analytic.forms import State, Statistics
+
+FORMAT_VERSION = 1
+
+
+def to_arrays(form: State | Statistics) -> dict[str, np.ndarray]:
+    """The arrays that `save` writes. A symmetric matrix is its lower triangle, row after row."""
+    if isinstance(form, Statistics):
+        fields = {
+            "gram_lower": symmetric.pack(form.gram_tiles),
+            "cross": form.cross,
+            "counts": form.counts,
+            "total_weight": np.float64(form.total_weight),
+            "rounding": form.rounding,
+            "has_float32_products": np.float64(form.has_float32_products),
+        }
+    else:
+        forms.check_state(form)
+        forms.check_finite_weights(form)
+        fields = {
+            "memory_lower": symmetric.pack(form.memory_tiles),
+            "weights": np.asarray(form.weights),
+            "gamma": np.asarray(form.gamma),
+        }
+    # safetensors writes an array's buffer as it lies, whatever its strides.
+    arrays = {name: np.asarray(value, order="C") for name, value in fields.items()}
+    for name, array in arrays.items():
+        _check_finite(name, array)
+    return {"format_version": np.asarray(FORMAT_VERSION, np.int64), **arrays}
+
+
+def from_arrays(arrays: Mapping[str, np.ndarray]) -> State | Statistics:
+    """The inverse of `to_arrays`. Arrays of other names are ignored."""
+    if "format_version" not in arrays:
+        raise ValueError("There is no format_version: this was not made by `save` or `to_arrays`.")
+    if not np.array_equal(arrays["format_version"], FORMAT_VERSION):
+        raise ValueError(
+            f"This is format version {arrays['format_version']}, and this release reads "
+            f"version {FORMAT_VERSION}. Upgrade real_jax."
+        )
+
+    def read(name: str, *shape: int | None) -> np.ndarray:
+        if name not in arrays:
+            raise ValueError(f"The array {name!r} is missing. Restore the file from a copy.")
+        array = np.asarray(arrays[name])
+        fits = array.ndim == len(shape) and all(
+            wanted in (None, size) for wanted, size in zip(shape, array.shape, strict=True)
+        )
+        if array.dtype != np.float64 or not fits:
+            raise ValueError(
+                f"The array {name!r} is {array.dtype} of shape {array.shape}, not float64 of "
+                f"shape {shape}. Store the arrays of `to_arrays` unchanged."
+            )
+        _check_finite(name, array)
+        return array
+
+    is_state = "memory_lower" in arrays
+    columns = read("weights" if is_state else "cross", None, None).copy()
+    dim, num_classes = columns.shape
+    packed = read("memory_lower" if is_state else "gram_lower", symmetric.packed_size(dim))
+    tiles = symmetric.unpack(packed, dim)
+    if is_state:
+        gamma = np.asarray(forms.checked_gamma(float(read("gamma"))))
+        return forms.state_from_arrays(tiles, columns, gamma)
+    return Statistics(
+        gram_tiles=tiles,
+        cross=columns,
+        counts=read("counts", num_classes).copy(),
+        total_weight=float(read("total_weight")),
+        rounding=read("rounding", dim).copy(),
+        has_float32_products=bool(read("has_float32_products")),
+    )
+
+
+def save(path: str | os.PathLike[str], form: State | Statistics) -> None:
+    """Writes a safetensors file. If that fails, an earlier file at `path` is left whole."""
+    arrays = to_arrays(form)
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
+    try:
+        safetensors.numpy.save_file(arrays, partial)
+        with partial.open("rb+") as file:
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def load(path: str | os.PathLike[str]) -> State | Statistics:
+    """Reads what `save` wrote."""
+    try:
+        return from_arrays(safetensors.numpy.load_file(path))
+    except safetensors.SafetensorError as error:
+        raise ValueError(
+            f"{path} is not a whole safetensors file ({error}). Restore it from a copy."
+        ) from error
+
+
+def _check_finite(name: str, array: np.ndarray) -> None:
+    if not np.isfinite(array).all():
+        raise ValueError(f"The array {name!r} holds NaN or infinity. Go back to an earlier copy.")
