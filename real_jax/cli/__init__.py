@@ -1,0 +1,34 @@
+"""The `real-jax` command. Its modules import JAX only once a command runs, so help is quick."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+import real_jax
+from real_jax.cli import experiments
+from real_jax.errors import Interrupted, UsageError
+
+EXIT_INTERRUPTED = 75  # EX_TEMPFAIL: launch scripts start the same command again.
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="real-jax", description=real_jax.__doc__)
+    parser.add_argument("--version", action="version", version=real_jax.__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    experiments.add_commands(commands)
+    options, rest = parser.parse_known_args(arguments)
+    if "overrides" in options:
+        options.overrides = rest
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    try:
+        options.handler(options)
+    except UsageError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except Interrupted as stop:
+        print(stop, file=sys.stderr)
+        return EXIT_INTERRUPTED
+    except KeyboardInterrupt:
+        return 130
+    return 0

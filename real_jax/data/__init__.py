@@ -1,0 +1,1 @@
+"""Images: their sources, their division into phases, loading and augmentation."""

@@ -1,0 +1,1 @@
+"""A run: its config, stages, checkpoints, results and report."""

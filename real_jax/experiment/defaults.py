@@ -1,0 +1,90 @@
+"""Every config key, with the paper's settings."""
+
+from ml_collections import ConfigDict
+
+
+def cifar100() -> ConfigDict:
+    """ResNet-18 on CIFAR-100. Each config starts from this or from `imagenet`."""
+    config = ConfigDict()
+    config.seed = 0
+    config.phases = 10
+    config.checkpoint_seconds = 300.0
+    config.data = {
+        "name": "cifar100",
+        "path": "",
+        "classes": "",
+        "order_seed": 1993,
+        "base_share": 0.5,
+        "holdout": 0.0,
+        "image_size": 32,
+        "resize": 32,
+        "mean": (0.5071, 0.4865, 0.4409),
+        "std": (0.2673, 0.2564, 0.2762),
+        "flip": True,
+        "loader": "auto",
+        "workers": -1,
+    }
+    config.backbone = {
+        "kind": "resnet",
+        "blocks": (2, 2, 2, 2),
+        "widths": (64, 128, 256, 512),
+        "stem": "cifar",
+        "pretrained": "",
+    }
+    supervised_views = {"min_area": 1.0, "shift": 0.125}
+    config.supervised = {
+        **_schedule(160, 128, 0.1, milestones=(0.5, 0.75)),
+        **supervised_views,
+        "loss": "supervised",
+        "label_smoothing": 0.0,
+    }
+    config.simsiam = {
+        **_schedule(800, 512, 0.06),
+        "loss": "simsiam",
+        "min_area": 0.2,
+        "blur": 0.0,
+        "width": 2048,
+        "projector_layers": 2,
+        "constant_predictor_rate": False,
+    }
+    config.red = {**_schedule(20, 128, 0.1), "loss": "red", "teacher_weight": 0.4}
+    config.analytic = {
+        "backbone": "red",
+        "head": "ridge",
+        "width": 8192,
+        "gamma": 0.1,
+        "relative_gamma": False,
+        "calibrate": False,
+        "grids": (),
+        "mirror": False,
+        "standardise": False,
+    }
+    return config.lock()
+
+
+def imagenet() -> ConfigDict:
+    """ResNet-18 on ImageNet-1k."""
+    config = cifar100()
+    config.data.update(name="imagenet2012", image_size=224, resize=256)
+    config.data.update(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
+    config.backbone.stem = "imagenet"
+    config.supervised.update(epochs=90, milestones=(1 / 3, 2 / 3), weight_decay=1e-4, min_area=0.08)
+    config.simsiam.update(epochs=100, learning_rate=0.1, weight_decay=1e-4)
+    config.simsiam.update(blur=0.5, projector_layers=3, constant_predictor_rate=True)
+    config.red.update(epochs=40, weight_decay=1e-4, teacher_weight=0.9)
+    config.analytic.width = 16384
+    return config
+
+
+def _schedule(
+    epochs: int, batch_size: int, learning_rate: float, milestones: tuple[float, ...] = ()
+) -> dict[str, object]:
+    return {
+        "epochs": epochs,
+        "batch_size": batch_size,
+        "learning_rate": learning_rate,
+        "reference_batch_size": batch_size,
+        "weight_decay": 5e-4,
+        "milestones": milestones,
+        "warmup": 0.0,
+    }

@@ -1,0 +1,71 @@
+"""Everything between an image and the row that the classifier sees, as one storable value."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from etils import epath
+
+from real_jax import files
+from real_jax.errors import UsageError
+from real_jax.incremental.features import Pooling, Scaling
+from real_jax.models import backbone as backbones
+from real_jax.models.backbone import Backbone
+from real_jax.preprocessing import Preprocessing
+
+FILE_NAME = "feature_map.safetensors"
+_FORMAT = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class FeatureMap:
+    """X = ReLU(scaling(pooling(backbone(image))) · buffer)."""
+
+    backbone: Backbone
+    pooling: Pooling
+    scaling: Scaling
+    buffer: np.ndarray
+
+
+def to_arrays(feature_map: FeatureMap) -> dict[str, np.ndarray]:
+    backbone = feature_map.backbone
+    description = {
+        "format": _FORMAT,
+        "architecture": dict(backbone.architecture),
+        "preprocessing": dataclasses.asdict(backbone.preprocessing),
+        "pooling": dataclasses.asdict(feature_map.pooling),
+    }
+    return {
+        "description": np.frombuffer(json.dumps(description, sort_keys=True).encode(), np.uint8),
+        "buffer": feature_map.buffer,
+        **backbones.flatten({"backbone": backbone.variables, "scaling": vars(feature_map.scaling)}),
+    }
+
+
+def from_arrays(arrays: Mapping[str, np.ndarray]) -> FeatureMap:
+    tree = backbones.unflatten(arrays)
+    description = json.loads(tree["description"].tobytes(), object_hook=_with_tuples)
+    if description["format"] > _FORMAT:
+        raise UsageError("This feature map was stored by a later release. Upgrade real_jax.")
+    preprocessing = Preprocessing(**description["preprocessing"])
+    return FeatureMap(
+        Backbone(description["architecture"], preprocessing, tree["backbone"]),
+        Pooling(**description["pooling"]),
+        Scaling(**tree["scaling"]),
+        tree["buffer"],
+    )
+
+
+def save(path: epath.PathLike, feature_map: FeatureMap) -> None:
+    files.write_whole(path, safetensors.numpy.save(to_arrays(feature_map)))
+
+
+def load(path: epath.PathLike) -> FeatureMap:
+    return from_arrays(safetensors.numpy.load(epath.Path(path).read_bytes()))
+
+
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}

@@ -1,0 +1,1 @@
+"""Backbones, the heads that train them, and random buffers."""

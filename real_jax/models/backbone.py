@@ -1,0 +1,69 @@
+"""A backbone as data: its architecture, its weights and the pixels that it expects."""
+
+import dataclasses
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+from flax import traverse_util
+
+from real_jax import plugins
+from real_jax.errors import UsageError
+from real_jax.models.resnet import ResNet
+from real_jax.preprocessing import Preprocessing
+
+KINDS: dict[str, type[nn.Module]] = {"resnet": ResNet}
+
+
+def build(architecture: Mapping[str, Any], dtype: Any = jnp.float32) -> nn.Module:
+    """The module that `{"kind": ..., **attributes}` describes.
+
+    `module(images, train)` returns a list of outputs, [n, height, width, channels] or
+    [n, channels], from the earliest stage to the last.
+    """
+    attributes = {k: tuple(v) if isinstance(v, list) else v for k, v in architecture.items()}
+    return module_class(attributes.pop("kind"))(**attributes, dtype=dtype)
+
+
+def module_class(kind: str) -> Any:
+    module = plugins.resolve("backbone", kind, KINDS)
+    if not (isinstance(module, type) and issubclass(module, nn.Module)):
+        raise UsageError(f"The backbone {kind!r} must be a subclass of flax.linen.Module.")
+    return module
+
+
+@dataclasses.dataclass(frozen=True)
+class Backbone:
+    """A frozen network.
+
+    Attributes:
+        architecture: What `build` takes; plain JSON values.
+        preprocessing: How an image becomes its input.
+        variables: Flax's collections.
+    """
+
+    architecture: Mapping[str, Any]
+    preprocessing: Preprocessing
+    variables: Mapping[str, Any]
+
+
+def flatten(variables: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """Variables by path, as safetensors stores them."""
+    flat = traverse_util.flatten_dict(variables, sep="/")
+    return {path: np.asarray(array, order="C") for path, array in flat.items()}
+
+
+def unflatten(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    return traverse_util.unflatten_dict(dict(arrays), sep="/")
+
+
+def digest(variables: Mapping[str, Any]) -> str:
+    """The SHA-256 of the weights."""
+    sha = hashlib.sha256()
+    for path, array in sorted(flatten(variables).items()):
+        sha.update(path.encode())
+        sha.update(array.data)
+    return sha.hexdigest()

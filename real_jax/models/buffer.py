@@ -1,0 +1,20 @@
+"""The fixed random layer between a backbone and the analytic classifier."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+
+def random_buffer(dim: int, width: int, seed: int) -> np.ndarray:
+    """B, [dim, width], from U(±1/√dim). RandomState draws the same numbers in every NumPy."""
+    bound = dim**-0.5
+    return np.random.RandomState(seed).uniform(-bound, bound, (dim, width)).astype(np.float32)
+
+
+def project(features: jax.Array, buffer: jax.Array) -> jax.Array:
+    return jnp.matmul(features, buffer, precision="highest")
+
+
+def expand(features: jax.Array, buffer: jax.Array) -> jax.Array:
+    """X = ReLU(features · B)."""
+    return jax.nn.relu(project(features, buffer))

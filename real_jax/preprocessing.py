@@ -1,0 +1,42 @@
+"""How an image becomes a network's input."""
+
+import dataclasses
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image
+
+if TYPE_CHECKING:
+    import jax
+
+
+@dataclasses.dataclass(frozen=True)
+class Preprocessing:
+    """Resize the shorter side, crop the centre, then standardise each channel.
+
+    Attributes:
+        size: The side of the square that the network sees.
+        resize: The shorter side before the crop.
+        mean: Of each channel, for pixels in [0, 1].
+        std: Likewise.
+        interpolation: "bilinear" or "bicubic".
+    """
+
+    size: int
+    resize: int
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+    interpolation: str = "bilinear"
+
+    def fit(self, image: Image.Image) -> np.ndarray:
+        """An RGB image as uint8 [size, size, 3]."""
+        if image.size != (self.size, self.size) or self.resize != self.size:
+            width, height = (side * self.resize // min(image.size) for side in image.size)
+            image = image.resize((width, height), Image.Resampling[self.interpolation.upper()])
+            left, top = (round((side - self.size) / 2) for side in image.size)
+            image = image.crop((left, top, left + self.size, top + self.size))
+        return np.asarray(image)
+
+    def standardise(self, pixels: "jax.Array") -> "jax.Array":
+        """Pixels in [0, 1] as the network's input."""
+        return (pixels - np.array(self.mean, np.float32)) / np.array(self.std, np.float32)

@@ -1,0 +1,1 @@
+"""The three losses, one step builder and one loop."""
