@@ -1,59 +1,19 @@
 """The commands that train."""
 
 import argparse
-import math
-from pathlib import Path
 from typing import Any
 
-from real_jax.errors import UsageError
+from real_jax.cli.startup import add_run_options, start
 
 
 def add_commands(commands: Any) -> None:
     run = commands.add_parser("run", help="train a backbone, then learn classes in phases")
-    _add_run_options(run)
+    add_run_options(run)
     run.set_defaults(handler=_run)
 
 
-def _add_run_options(parser: argparse.ArgumentParser) -> None:
-    parser.allow_abbrev = False
-    parser.epilog = "--config.KEY=VALUE overrides a key, as in --config.data.path=DIR."
-    parser.add_argument("--config", required=True, help="a file, or a packaged config's name")
-    parser.add_argument("--workdir", help="default: runs/NAME; the same command again resumes")
-    parser.add_argument(
-        "--edited",
-        choices=("rerun", "reuse"),
-        default="ask",
-        help="what to do with a stage whose loss or model was edited since it was trained",
-    )
-    parser.set_defaults(overrides=[])
-
-
-def _parse_overrides(arguments: list[str]) -> dict[str, str]:
-    overrides, remaining = {}, iter(arguments)
-    for argument in remaining:
-        key, equals, value = argument.removeprefix("--config.").partition("=")
-        given = value if equals else next(remaining, None)
-        if not argument.startswith("--config.") or given is None:
-            raise UsageError(f"Cannot read {argument}. Override a key as --config.KEY=VALUE.")
-        overrides[key] = given
-    return overrides
-
-
-def _start(options: argparse.Namespace) -> tuple[Any, str]:
-    """The config and the workdir, with the devices set up for them."""
-    from real_jax import devices
-    from real_jax.experiment import checks
-    from real_jax.experiment.config import load_config, override
-
-    config = override(load_config(options.config), _parse_overrides(options.overrides))
-    checks.check_values(config)
-    devices.use_cpu_cores(math.gcd(*(config[stage].batch_size for stage in checks.STAGES)))
-    devices.use_compilation_cache()
-    return config, options.workdir or f"runs/{Path(options.config).stem}"
-
-
 def _run(options: argparse.Namespace) -> None:
-    config, workdir = _start(options)
+    config, workdir = start(options)
     from real_jax import devices
     from real_jax.experiment.results import closing_table
     from real_jax.experiment.run import run

@@ -7,7 +7,7 @@ from real_jax.data.dataset import Dataset
 from real_jax.errors import UsageError
 
 
-def open_dataset(name: str, path: str, cache: epath.Path) -> Dataset:
+def open_dataset(name: str, path: str, classes: str, cache: epath.Path) -> Dataset:
     """A folder with `train/` at `path`; else the digits; else the TFDS data set `name`."""
     if path:
         root = epath.Path(path).expanduser()

@@ -64,7 +64,7 @@ def run(
 def _curriculum_of(config: ConfigDict, workdir: epath.Path, dataset: Dataset | None) -> Curriculum:
     data = config.data
     curriculum = protocol.plan(
-        dataset or sources.open_dataset(data.name, data.path, workdir / "index"),
+        dataset or sources.open_dataset(data.name, data.path, data.classes, workdir / "index"),
         order_seed=data.order_seed,
         base_share=data.base_share,
         phases=config.phases,
