@@ -20,6 +20,8 @@ class Preprocessing:
         mean: Of each channel, for pixels in [0, 1].
         std: Likewise.
         interpolation: "bilinear" or "bicubic".
+        crop: Where the crop starts if its margins are unequal: "round" is torchvision's rule and
+            "floor" that of transformers. "stretch" resizes both sides to `size` instead.
     """
 
     size: int
@@ -27,13 +29,18 @@ class Preprocessing:
     mean: tuple[float, ...]
     std: tuple[float, ...]
     interpolation: str = "bilinear"
+    crop: str = "round"
 
     def fit(self, image: Image.Image) -> np.ndarray:
         """An RGB image as uint8 [size, size, 3]."""
         if image.size != (self.size, self.size) or self.resize != self.size:
-            width, height = (side * self.resize // min(image.size) for side in image.size)
+            width, height = (
+                self.size if self.crop == "stretch" else side * self.resize // min(image.size)
+                for side in image.size
+            )
             image = image.resize((width, height), Image.Resampling[self.interpolation.upper()])
-            left, top = (round((side - self.size) / 2) for side in image.size)
+            margins = ((side - self.size) / 2 for side in image.size)
+            left, top = (int(m) if self.crop == "floor" else round(m) for m in margins)
             image = image.crop((left, top, left + self.size, top + self.size))
         return np.asarray(image)
 

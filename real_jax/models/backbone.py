@@ -13,9 +13,10 @@ from flax import traverse_util
 from real_jax import plugins
 from real_jax.errors import UsageError
 from real_jax.models.resnet import ResNet
+from real_jax.models.vit import ViT
 from real_jax.preprocessing import Preprocessing
 
-KINDS: dict[str, type[nn.Module]] = {"resnet": ResNet}
+KINDS: dict[str, type[nn.Module]] = {"resnet": ResNet, "vit": ViT}
 
 
 def build(architecture: Mapping[str, Any], dtype: Any = jnp.float32) -> nn.Module:
