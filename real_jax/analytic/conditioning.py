@@ -8,9 +8,13 @@ import numpy as np
 
 from real_jax.analytic.symmetric import Array
 
-MAX_AMPLIFICATION = 1e8
+MAX_AMPLIFICATION = 5e8  # W's relative error is up to about 1e-16 times the amplification.
 FLOAT64_TOLERANCE = 1e-7
 FLOAT32_TOLERANCE = 1e-2
+# The error lies along directions that the rows hardly span. With several rows a column, new rows
+# hardly span them either, so far less of it reaches the scores.
+FLOAT32_TOLERANCE_WITH_MANY_ROWS = 0.2
+MANY_ROWS_A_COLUMN = 2
 NUM_PROBES = 8
 
 
@@ -27,11 +31,11 @@ class ConditioningError(ValueError):
 
 
 def amplification(squares: jax.Array, memory_diagonal: jax.Array) -> jax.Array:
-    """How much a row with these squared entries magnifies the rounding errors in R.
+    """How much rows with these squared entries magnify the rounding errors in R.
 
-    This is x R xᵀ without its cancelling terms: |x|² / gamma at first, and less as R shrinks.
+    This is trace(X R Xᵀ) without its cancelling terms: |X|² / gamma at first, less as R shrinks.
     """
-    return jnp.max(jnp.sum(squares * memory_diagonal, axis=-1))
+    return jnp.sum(squares * memory_diagonal)
 
 
 def gamma_for_recursion(square_norm: float) -> float:

@@ -3,6 +3,7 @@
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
@@ -13,13 +14,21 @@ def is_traced(*trees: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
 
 
-def to_device(tree: Tree) -> Tree:
+def to_device(tree: Any) -> Any:
     """Turns host arrays into JAX arrays of the same type, on a device that has float64."""
     device = jax.local_devices(backend="cpu")[0] if jax.default_backend() == "tpu" else None
     with jax.enable_x64(True):
         return jax.tree.map(
             lambda leaf: leaf if isinstance(leaf, jax.Array) else jax.device_put(leaf, device), tree
         )
+
+
+def settle_type(value: Any) -> Any:
+    """Makes a tracer hold the type that it claims. Call it before enabling x64.
+
+    With x64 off, vmap presents a 64-bit NumPy array as 32-bit, and converts it only on first use.
+    """
+    return jnp.copy(value) if is_traced(value) and value.dtype.itemsize == 4 else value
 
 
 def refuse_truncated_gradients(tree: Tree) -> Tree:

@@ -92,7 +92,7 @@ Form = TypeVar("Form", State, Statistics)
 def init(dim: int, num_classes: int, gamma: float | jax.Array = 0.1) -> State:
     """The state before any rows: R = I / gamma and W = 0."""
     _check_sizes(dim, num_classes)
-    gamma = float64.refuse_truncated_gradients(gamma)
+    gamma = float64.refuse_truncated_gradients(float64.settle_type(gamma))
     with jax.enable_x64(True):
         penalty: Array
         if float64.is_traced(gamma):
@@ -133,7 +133,7 @@ def grow(form: Form, num_classes: int) -> Form:
     added = (0, num_classes - form.num_classes)
     if isinstance(form, Statistics):
         cross, counts = np.pad(form.cross, ((0, 0), added)), np.pad(form.counts, added)
-        return dataclasses.replace(form, cross=cross, counts=counts)
+        return dataclasses.replace(form, cross=cross, counts=counts)  # type: ignore[call-arg]
     check_state(form)
     with jax.enable_x64(True):
         return dataclasses.replace(form, weights=jnp.pad(form.weights, ((0, 0), added)))

@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 from real_jax.analytic import conditioning, float64, forms, solving, symmetric
 from real_jax.analytic import rows as batches
 from real_jax.analytic.forms import State
-from real_jax.analytic.rows import Faults, Rows
+from real_jax.analytic.rows import Rows
 from real_jax.analytic.symmetric import Tiles, matmul
 
 ROWS_A_STEP = 1024  # Longer steps spend too much on the n × n system.
@@ -92,6 +92,8 @@ def _chunks(rows: Rows, max_traced_rows: int) -> Iterable[Rows]:
 
 def _by_woodbury(state: State, rows: Rows) -> State:
     for chunk in _chunks(rows, ROWS_A_STEP):
+        if not float64.is_traced(state):
+            jax.block_until_ready(state)  # Each step that is queued holds a copy of R.
         state = _woodbury_step(state, chunk)
     return state
 
@@ -149,10 +151,10 @@ def _raise_cause(state: State, rows: Rows) -> None:
     forms.check_finite_weights(state)
     largest_square_norm, squares = 0.0, np.zeros(state.dim)
     for chunk in _chunks(rows, ROWS_A_STEP):
-        faults: Faults = batches.find_faults(chunk, state.num_classes)
+        faults = batches.find_faults(chunk, state.num_classes)
         batches.raise_faults(faults, rows, state.num_classes)
         x, _ = batches.scale_by_root_weights(chunk, state.num_classes, jnp.float64)
-        largest_square_norm = max(largest_square_norm, float((x**2).sum(axis=1).max()))
+        largest_square_norm = max(largest_square_norm, float((x**2).sum()))
         squares += np.asarray((x**2).sum(axis=0))
     enough = conditioning.gamma_for_recursion(largest_square_norm)
     if len(rows.x) > state.dim:

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from real_jax.analytic import float64
 from real_jax.analytic.symmetric import Array
 
 _PADDING_STEP = 128
@@ -30,7 +31,7 @@ def as_real_array(name: str, value: Any) -> Array:
     array = value if isinstance(value, jax.Array) else np.asarray(value)
     if not any(jnp.issubdtype(array.dtype, kind) for kind in (jnp.floating, jnp.integer, bool)):
         raise ValueError(f"{name} must hold real numbers, not {array.dtype}.")
-    return array
+    return float64.settle_type(array)
 
 
 def as_features(x: Any, dim: int) -> Array:

@@ -45,7 +45,7 @@ def to_state(statistics: Statistics, gamma: float) -> State:
     with jax.enable_x64(True):
         cross, rounding = float64.to_device((statistics.cross, total_rounding(statistics)))
         memory, weights, error = _invert_and_solve(
-            [float64.to_device(symmetric.add_to_diagonal(statistics.gram_tiles, gamma))],
+            float64.to_device(symmetric.add_to_diagonal(statistics.gram_tiles, gamma)),
             cross,
             rounding,
         )
@@ -75,8 +75,8 @@ def fold_sums(
     """Adds XᵀX and XᵀY to those that the state implies; also estimates W's relative error."""
     known_gram, known_cross = symmetric.invert(state.memory_tiles, state.weights)
     known_rounding = conditioning.rounding_of_sums(symmetric.diagonal(known_gram), np.float64)
-    total = [jax.tree.map(jnp.add, known_gram, gram)]
-    del known_gram
+    total = jax.tree.map(jnp.add, known_gram, gram)
+    del known_gram  # Frees a copy of the matrix.
     memory, weights, error = _invert_and_solve(
         total, known_cross + cross, rounding + known_rounding
     )
@@ -84,18 +84,20 @@ def fold_sums(
 
 
 def _invert_and_solve(
-    handed_over: list[Tiles], cross: jax.Array, rounding: Array
+    matrix: Tiles, cross: jax.Array, rounding: Array
 ) -> tuple[Tiles, jax.Array, jax.Array]:
     sides = jnp.hstack([cross, conditioning.probes(rounding)])
-    memory, solved = symmetric.invert(handed_over.pop(), sides)
-    weights, probes = jnp.hsplit(solved, [cross.shape[1]])
+    memory, solved = symmetric.invert(matrix, sides)
+    weights, probes = solved[:, :-NUM_PROBES], solved[:, -NUM_PROBES:]
     return memory, weights, conditioning.estimated_error(rounding, weights, probes)
 
 
 def _tolerance(statistics: Statistics) -> float:
-    if statistics.has_float32_products:
-        return conditioning.FLOAT32_TOLERANCE
-    return conditioning.FLOAT64_TOLERANCE
+    if not statistics.has_float32_products:
+        return conditioning.FLOAT64_TOLERANCE
+    if statistics.total_weight >= conditioning.MANY_ROWS_A_COLUMN * statistics.dim:
+        return conditioning.FLOAT32_TOLERANCE_WITH_MANY_ROWS
+    return conditioning.FLOAT32_TOLERANCE
 
 
 def _refusal(statistics: Statistics, gamma: float) -> conditioning.ConditioningError:

@@ -126,7 +126,6 @@ def invert(tiles: Tiles, right: jax.Array) -> tuple[Tiles, jax.Array]:
     count = len(tiles)
     swept = [list(row) for row in tiles]
     sides = [right[span] for span in spans(len(right))]
-    del tiles  # Lets each tile be freed as it is replaced.
     for k in range(count):
         root, swept[k][k], pivot_side, sides[k] = _sweep_pivot(swept[k][k], sides[k])
         others = [i for i in range(count) if i != k]
