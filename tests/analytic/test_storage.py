@@ -1,0 +1,79 @@
+import jax
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from real_jax import analytic
+from real_jax.analytic import symmetric
+from tests.analytic.reference import DIM, NUM_CLASSES, relu_rows
+
+
+def learned_state():
+    return analytic.update(analytic.init(DIM, NUM_CLASSES), *relu_rows(16))
+
+
+def learned_statistics():
+    return analytic.accumulate(analytic.init_statistics(DIM, NUM_CLASSES), *relu_rows(64))
+
+
+@pytest.mark.parametrize("tile_width", [11, 5, 1024])
+@pytest.mark.parametrize(
+    ("make", "fields"),
+    [
+        (learned_state, "memory weights gamma"),
+        (learned_statistics, "gram cross counts total_weight rounding has_float32_products"),
+    ],
+)
+def test_files_load_bit_for_bit_under_any_tiling(make, fields, tile_width, tmp_path, monkeypatch):
+    form = make()
+    analytic.save(tmp_path / "file", form)
+    monkeypatch.setattr(symmetric, "TILE_WIDTH", tile_width)
+    loaded = analytic.load(tmp_path / "file")
+    for field in fields.split():
+        np.testing.assert_array_equal(getattr(loaded, field), getattr(form, field), strict=True)
+
+
+def test_the_layout_of_version_1():
+    arrays = {
+        "format_version": np.asarray(1),
+        "memory_lower": np.arange(1.0, 7.0),
+        "weights": np.ones((3, 2)),
+        "gamma": np.asarray(0.1),
+    }
+    state = analytic.from_arrays(arrays)
+    assert np.asarray(state.memory).tolist() == [[1, 2, 4], [2, 3, 5], [4, 5, 6]]
+    np.testing.assert_equal(analytic.to_arrays(state), arrays)
+
+
+def test_a_failed_save_leaves_the_earlier_file(tmp_path, monkeypatch):
+    path = tmp_path / "state"
+    analytic.save(path, learned_state())
+    before = path.read_bytes()
+    x, y = relu_rows(16)
+    with pytest.raises(ValueError, match="NaN"):
+        analytic.save(path, jax.jit(analytic.update)(learned_state(), x * np.nan, y))
+
+    def fill_the_disk(arrays, partial):
+        partial.write_bytes(b"half")
+        raise OSError("full")
+
+    monkeypatch.setattr(safetensors.numpy, "save_file", fill_the_disk)
+    with pytest.raises(OSError, match="full"):
+        analytic.save(path, learned_state())
+    assert path.read_bytes() == before
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_damaged_and_newer_files_are_refused(tmp_path):
+    arrays = analytic.to_arrays(learned_statistics())
+    for change, cause in [
+        ({"format_version": np.asarray(2)}, "Upgrade"),
+        ({"cross": np.float32(arrays["cross"])}, "not float64"),
+        ({"gram_lower": arrays["gram_lower"][1:]}, "shape"),
+        ({"counts": arrays["counts"] * np.nan}, "NaN"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            analytic.from_arrays(arrays | change)
+    (tmp_path / "cut").write_bytes(safetensors.numpy.save(arrays)[:-8])
+    with pytest.raises(ValueError, match="not a whole"):
+        analytic.load(tmp_path / "cut")
