@@ -36,6 +36,10 @@ def class_order(num_classes: int, seed: int | None) -> np.ndarray:
     return np.random.RandomState(seed).permutation(num_classes)
 
 
+def count_base(num_classes: int, base_share: float) -> int:
+    return int(base_share * num_classes + 0.5)
+
+
 def classes_seen(num_classes: int, num_base: int, phases: int) -> list[int]:
     """Where the new classes do not divide evenly, the earlier phases get one more."""
     num_new = num_classes - num_base
@@ -52,7 +56,7 @@ def plan(
     dataset: Dataset, *, order_seed: int | None, base_share: float, phases: int, holdout: float
 ) -> Curriculum:
     num_classes = len(dataset.class_names)
-    num_base = int(base_share * num_classes + 0.5)
+    num_base = count_base(num_classes, base_share)
     seen = classes_seen(num_classes, num_base, phases)
     train, test = _hold_out(dataset.train, holdout) if holdout else (dataset.train, dataset.test)
     if test is None:

@@ -8,8 +8,8 @@ import jax
 from ml_collections import ConfigDict
 
 from real_jax.errors import UsageError
-from real_jax.experiment.config import flatten
 from real_jax.models.resnet import STEMS
+from real_jax.settings import flatten
 
 Rule = tuple[Callable[[Any], bool], str]
 STAGES = ("supervised", "simsiam", "red")
@@ -42,6 +42,8 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(("base_share", "teacher_weight", "blur"), _SHARE),
     **dict.fromkeys(("holdout", "warmup", "shift", "label_smoothing"), _PROPER_SHARE),
     **dict.fromkeys(("blocks", "widths"), _list_of(_POSITIVE, int, range(1, 99))),
+    "analytic.sharpness": _POSITIVE,
+    "analytic.compensation": _NOT_NEGATIVE,
     "min_area": (lambda v: 0 < v <= 1, "above 0 and at most 1"),
     "milestones": _list_of(_SHARE, int | float, range(99)),
     "grids": _list_of(_NOT_NEGATIVE, int, range(99)),

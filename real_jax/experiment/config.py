@@ -11,6 +11,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from real_jax.errors import UsageError
+from real_jax.settings import flatten
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the configs inside the package, and a checkout beside it.
@@ -30,15 +31,6 @@ def load_config(name: str) -> ConfigDict:
     if "get_config" not in names:
         raise UsageError(f"{path} must define get_config(), which returns the config.")
     return names["get_config"]()
-
-
-def flatten(config: Mapping[str, Any] | ConfigDict, prefix: str = "") -> dict[str, Any]:
-    """Values by dotted key."""
-    flat = {}
-    for key, value in config.items():
-        is_group = isinstance(value, Mapping | ConfigDict)
-        flat |= flatten(value, f"{prefix}{key}.") if is_group else {prefix + key: value}
-    return flat
 
 
 def override(config: ConfigDict, values: Mapping[str, Any]) -> ConfigDict:

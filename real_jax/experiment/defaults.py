@@ -58,6 +58,8 @@ def cifar100() -> ConfigDict:
         "grids": (),
         "mirror": False,
         "standardise": False,
+        "sharpness": 1.0,
+        "compensation": 0.6,
     }
     return config.lock()
 

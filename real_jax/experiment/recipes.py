@@ -12,6 +12,7 @@ from real_jax import devices, plugins
 from real_jax.data.augment import Augmentation
 from real_jax.data.batches import steps_per_epoch
 from real_jax.data.crops import Crops
+from real_jax.errors import UsageError
 from real_jax.experiment.source_digest import source_digest
 from real_jax.models import backbone as backbones
 from real_jax.models.networks import Classifier, SimSiam
@@ -78,7 +79,11 @@ def recipe_of(config: ConfigDict, name: str, num_classes: int, num_images: int) 
         augmentation = Augmentation(config.data.flip)
 
     loss = plugins.resolve("loss", stage.loss, LOSSES)
-    options = {key: stage[key] for key in inspect.signature(loss).parameters if key in stage}
+    parameters = inspect.signature(loss).parameters
+    if ("teacher" in parameters) != (name == "red"):
+        must = "must" if name == "red" else "cannot"
+        raise UsageError(f"{name}.loss {must} take a keyword argument teacher.")
+    options = {key: stage[key] for key in parameters if key in stage}
     schedule = Schedule(
         **{f.name: stage[f.name] for f in dataclasses.fields(Schedule) if f.name in stage}
     )

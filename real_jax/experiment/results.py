@@ -1,69 +1,67 @@
-"""What a finished run writes and prints."""
+"""What a finished run writes."""
 
 import importlib.metadata
-import io
+import json
 import platform
 from typing import Any
 
 from etils import epath
+from ml_collections import ConfigDict
 
 import real_jax
-from real_jax import files
+from real_jax import devices, files
+from real_jax.data.protocol import Curriculum
+from real_jax.experiment.backbone_stages import Frozen
+from real_jax.experiment.workdir import FORMAT
+from real_jax.incremental import metrics
+from real_jax.models import backbone as backbones
 
 Results = dict[str, Any]
 
-
-def versions() -> dict[str, str]:
-    libraries = {n: importlib.metadata.version(n) for n in ("jax", "flax", "optax", "numpy")}
-    return {"real_jax": real_jax.__version__, "python": platform.python_version(), **libraries}
+_LIBRARIES = ("jax", "flax", "optax", "numpy")
 
 
-def write_results(results: Results, *folders: epath.Path) -> None:
-    plot = _accuracy_plot(results)
-    for folder in folders:
-        files.write_whole(folder / "accuracy.png", plot)
-        files.write_json(folder / "results.json", results)
+def scored_on(config: ConfigDict) -> str:
+    return "held-out" if config.data.holdout else "test"
 
 
-def write_phase_scalars(results: Results, folder: epath.Path) -> None:
-    from tensorboardX import SummaryWriter  # Slow to import.
-
-    with SummaryWriter(str(folder)) as writer:
-        for number, phase in enumerate(results["phases"]):
-            writer.add_scalar("analytic/top1", phase["top1"], number)
-
-
-def closing_table(results: Results) -> str:
-    def line(*cells: Any) -> str:
-        texts = (
-            "-" if c is None else f"{c:.2f}" if isinstance(c, float) else str(c) for c in cells
-        )
-        return "".join(text.rjust(12) for text in texts)
-
-    lines = [line("phase", "classes", "top-1", "base top-1", "new top-1")]
-    for number, phase in enumerate(results["phases"]):
-        lines.append(
-            line(number, *(phase[k] for k in ("num_classes", "top1", "base_top1", "new_top1")))
-        )
-    summary = (
-        "average top-1 {average_top1:.2f}%, last top-1 {last_top1:.2f}%, on {scored_on} images"
-    )
-    return "\n".join([*lines, summary.format(**results)])
+def gather(
+    config: ConfigDict, curriculum: Curriculum, frozen: Frozen, phases: list[Any], variant: str
+) -> Results:
+    return {
+        "format": FORMAT,
+        **metrics.summarise(phases),
+        "scored_on": scored_on(config),
+        "num_train_images": len(curriculum.train),
+        "phases": phases,
+        "class_order": curriculum.class_names,
+        "config": json.loads(json.dumps(config.to_dict())),
+        "stages": frozen.stages,
+        "backbone_sha256": backbones.digest(frozen.backbone.variables),
+        "variant": variant,
+        "devices": devices.describe(),
+        "versions": {
+            "real_jax": real_jax.__version__,
+            "python": platform.python_version(),
+            **{name: importlib.metadata.version(name) for name in _LIBRARIES},
+        },
+    }
 
 
-def _accuracy_plot(results: Results) -> bytes:
-    from matplotlib.figure import Figure  # Slow to import.
+def write_variant(results: Results, folder: epath.Path) -> None:
+    if not (folder / "results.json").exists():
+        # Both are slow to import.
+        from tensorboardX import SummaryWriter
 
-    figure = Figure(figsize=(6, 4), layout="constrained")
-    axes = figure.subplots()
-    for key, label in (("top1", "all"), ("base_top1", "base"), ("new_top1", "new")):
-        points = [(p["num_classes"], p[key]) for p in results["phases"] if p[key] is not None]
-        if points:
-            axes.plot(*zip(*points, strict=True), marker=".", label=f"{label} classes")
-    axes.set(xlabel="Classes learned", ylabel="Top-1 (%)")
-    axes.locator_params(axis="x", integer=True)
-    axes.grid(alpha=0.3)
-    axes.legend()
-    png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=120)
-    return png.getvalue()
+        from real_jax.report import figures
+
+        with SummaryWriter(str(folder / "events")) as writer:
+            for number, phase in enumerate(results["phases"]):
+                writer.add_scalar("analytic/top1", phase["top1"], number)
+        files.write_whole(folder / "accuracy.png", figures.accuracy_of_one_run(results))
+    files.write_json(folder / "results.json", results)
+
+
+def copy_to_top(variant: epath.Path, workdir: epath.Path) -> None:
+    for name in ("accuracy.png", "results.json"):
+        files.write_whole(workdir / name, (variant / name).read_bytes())

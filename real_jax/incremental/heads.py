@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from real_jax.incremental import ridge
 from real_jax.incremental.calibration import calibrate
@@ -70,7 +71,7 @@ class Head(abc.ABC):
 class Ridge(Head):
     """REAL's and ACIL's classifier: ridge regression on ReLU(features · buffer)."""
 
-    def expand(self, memory: Memory, features: Any) -> jax.Array:
+    def expand(self, memory: Memory, features: ArrayLike) -> jax.Array:
         return buffers.expand(features, self.buffer)
 
     def learn(self, memory: Memory, phase: Phase) -> Memory:
@@ -87,9 +88,9 @@ class Ridge(Head):
         return learned
 
     def scores(self, memory: Memory, features: np.ndarray) -> jax.Array:
-        return jnp.matmul(
-            self.expand(memory, features), memory["main_weights"], precision="highest"
-        )
+        return dot(self.expand(memory, features), memory["main_weights"])
 
 
-HEADS: dict[str, type[Head]] = {"ridge": Ridge}
+def dot(a: ArrayLike, b: ArrayLike) -> jax.Array:
+    """In full float32, which accelerators do not use by default."""
+    return jnp.matmul(a, b, precision="highest")

@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 
 def random_buffer(dim: int, width: int, seed: int) -> np.ndarray:
@@ -11,10 +12,10 @@ def random_buffer(dim: int, width: int, seed: int) -> np.ndarray:
     return np.random.RandomState(seed).uniform(-bound, bound, (dim, width)).astype(np.float32)
 
 
-def project(features: jax.Array, buffer: jax.Array) -> jax.Array:
+def project(features: ArrayLike, buffer: ArrayLike) -> jax.Array:
     return jnp.matmul(features, buffer, precision="highest")
 
 
-def expand(features: jax.Array, buffer: jax.Array) -> jax.Array:
+def expand(features: ArrayLike, buffer: ArrayLike) -> jax.Array:
     """X = ReLU(features · B)."""
     return jax.nn.relu(project(features, buffer))

@@ -1,0 +1,72 @@
+"""The hand-written gradients against automatic ones, and the networks' sizes."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from real_jax import devices
+from real_jax.models.batch_norm import BatchNorm
+from real_jax.models.convolution import convolve
+from real_jax.models.resnet import ResNet
+
+
+@pytest.mark.parametrize(
+    ("count", "side", "size", "stride"),
+    [(8, 32, 3, 1), (6, 33, 3, 2), (3, 8, 1, 2), (2, 70, 7, 2), (5, 1, 3, 2), (3, 4, 3, 1)],
+)
+def test_convolution_gradients(count, side, size, stride):
+    rng = np.random.default_rng(0)
+    x, kernel = rng.normal(size=(count, side, side + 1, 3)), rng.normal(size=(size, size, 3, 4))
+
+    def reference(x, kernel, stride):
+        layer = nn.Conv(4, (size, size), stride, padding=size // 2, use_bias=False)
+        return layer.apply({"params": {"kernel": kernel}}, x)
+
+    def gradients(function):
+        return jax.jit(jax.grad(lambda *a: jnp.sin(function(*a, stride)).sum(), (0, 1)))(x, kernel)
+
+    for ours, expected in zip(gradients(convolve), gradients(reference), strict=True):
+        np.testing.assert_allclose(ours, expected, atol=1e-4 * np.abs(expected).max())
+
+
+def test_batch_norm_over_four_devices_is_plain_batch_norm():
+    rng = np.random.default_rng(0)
+    x = rng.normal(2, 3, (8, 2, 2, 3)).astype(np.float32)
+    params = {"scale": rng.normal(size=3), "bias": rng.normal(size=3)}
+    stats = {"mean": np.zeros(3), "var": np.ones(3)}
+
+    def ours(params, x):
+        variables = {"params": params, "batch_stats": stats}
+        y, changed = BatchNorm().apply(variables, x, True, mutable=["batch_stats"])
+        return jnp.sin(y).mean(), changed["batch_stats"]
+
+    def plain(params, x):
+        y = (x - x.mean((0, 1, 2))) / jnp.sqrt(x.var((0, 1, 2)) + 1e-5)
+        return jnp.sin(y * params["scale"] + params["bias"]).mean()
+
+    sharded = devices.parallel(jax.grad(ours, (0, 1), has_aux=True), (None, 0), out_axes=0)
+    (by_params, by_x), running = sharded(params, x.reshape(4, 2, 2, 2, 3))
+    expected_by_params, expected_by_x = jax.grad(plain, (0, 1))(params, x)
+    np.testing.assert_allclose(by_x.reshape(x.shape) / 4, expected_by_x, atol=1e-6)
+    for name in params:
+        np.testing.assert_allclose(by_params[name].mean(0), expected_by_params[name], atol=1e-6)
+    np.testing.assert_allclose(running["mean"][0], 0.1 * x.mean((0, 1, 2)), rtol=1e-5)
+    np.testing.assert_allclose(running["var"][0], 0.9 + 0.1 * x.var((0, 1, 2), ddof=1), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("network", "side", "parameters", "last_shape"),
+    [
+        (ResNet(stem="imagenet"), 224, 11_176_512, (1, 7, 7, 512)),
+        (ResNet(), 32, 11_168_832, (1, 4, 4, 512)),
+        (ResNet((5, 5, 5), (16, 32, 64)), 32, 466_256, (1, 8, 8, 64)),
+    ],
+)
+def test_resnet_sizes(network, side, parameters, last_shape):
+    stages, variables = jax.eval_shape(
+        lambda: network.init_with_output(jax.random.key(0), jnp.zeros((1, side, side, 3)), False)
+    )
+    assert sum(leaf.size for leaf in jax.tree.leaves(variables["params"])) == parameters
+    assert stages[-1].shape == last_shape
