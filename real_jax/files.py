@@ -2,17 +2,46 @@
 
 import json
 import os
+import pathlib
 import uuid
 from typing import Any
 
 from etils import epath
+
+from real_jax.errors import UsageError
+
+
+def is_remote(path: epath.PathLike) -> bool:
+    return "://" in str(path)
+
+
+def locate(path: epath.PathLike) -> epath.Path:
+    """A path that the user gave, as an absolute one that can be reached."""
+    if not is_remote(path):
+        return epath.Path(os.path.abspath(os.path.expanduser(path)))
+    if not str(path).startswith("gs://"):
+        raise UsageError(f"Cannot use {path}. Give a local folder, or a bucket as gs://NAME/PATH.")
+    try:
+        epath.Path(path).exists()
+    except ImportError:
+        raise UsageError(f"{path} needs an extra: pip install 'real_jax[gcs]'") from None
+    return epath.Path(path)
+
+
+def stamp(path: str) -> str:
+    """Changes when the file does, and costs no read."""
+    if is_remote(path):
+        remote = epath.Path(path).stat()
+        return f"{path} {remote.length} {remote.mtime}"
+    status = os.stat(path)
+    return f"{path} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 def write_whole(path: epath.PathLike, content: bytes) -> None:
     """A kill or a full disk leaves the old file or the new one."""
     path = epath.Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    if "://" in str(path):  # An object appears only when its upload is complete.
+    if is_remote(path):  # An object appears only when its upload is complete.
         path.write_bytes(content)
         return
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
@@ -24,6 +53,12 @@ def write_whole(path: epath.PathLike, content: bytes) -> None:
         os.replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: epath.PathLike) -> None:
+    """Removes what killed writes left in and below a local folder that no one is writing to."""
+    for partial in pathlib.Path(folder).rglob(f".*.{'?' * 32}.partial"):
+        partial.unlink()
 
 
 def write_json(path: epath.PathLike, value: Any) -> None:

@@ -11,7 +11,7 @@ ClassName = str | int
 
 
 class Records(Protocol):
-    """Random access to images. It is pickled for loader processes."""
+    """Random access to images. Several threads read at once."""
 
     def __getitem__(self, index: int, /) -> Record: ...
 
@@ -28,19 +28,28 @@ class Split:
         indices: Each image's place in `records`, [n].
         labels: Each image's place in the data set's `class_names`, [n].
         digests: uint64 [n]; it changes when the image does.
+        workers: The threads that read and decode the images; -1 is one a core.
     """
 
     records: Records
     indices: np.ndarray
     labels: np.ndarray
     digests: np.ndarray
+    workers: int = -1
 
     def __len__(self) -> int:
         return len(self.indices)
 
     def take(self, rows: np.ndarray) -> "Split":
         """The images that an index array or a mask selects."""
-        return Split(self.records, self.indices[rows], self.labels[rows], self.digests[rows])
+        return dataclasses.replace(
+            self, indices=self.indices[rows], labels=self.labels[rows], digests=self.digests[rows]
+        )
+
+    def read(self, row: int) -> tuple[Record, str]:
+        """An image, and where the user can find it."""
+        index = int(self.indices[row])
+        return self.records[index], self.records.describe(index)
 
     def fingerprint(self) -> str:
         """Identifies the images, their order and their labels."""

@@ -1,32 +1,43 @@
 """Decoding a split's images on the host, without augmentation."""
 
-from collections.abc import Iterable, Iterator
+import contextlib
+import itertools
+from collections.abc import Generator, Iterable
 
 import numpy as np
 from PIL import Image
 
-from real_jax.data import photos
+from real_jax.data import decoding
 from real_jax.data.dataset import Split
+from real_jax.data.workers import IMAGES_A_JOB, in_order
 from real_jax.preprocessing import Preprocessing
+
+_PIXELS_A_JOB = 2**18  # Small images go in larger jobs.
 
 
 def open_image(split: Split, row: int) -> Image.Image:
-    index = int(split.indices[row])
-    record = split.records[index]
-    if isinstance(record, bytes):
-        return photos.decode(record, split.records.describe(index))
-    return Image.fromarray(record).convert("RGB")
+    return decoding.open_image(*split.read(row))
 
 
 def load(split: Split, rows: Iterable[int], preprocessing: Preprocessing) -> np.ndarray:
     """uint8 [rows, size, size, 3]."""
-    return np.stack([preprocessing.fit(open_image(split, row)) for row in rows])
+    (images,) = load_batches(split, [np.fromiter(rows, int)], preprocessing)
+    return images
 
 
 def load_batches(
     split: Split, batches: Iterable[np.ndarray], preprocessing: Preprocessing
-) -> Iterator[np.ndarray]:
-    """For each array of row numbers, the images in its shape."""
-    for rows in batches:
-        images = load(split, rows.ravel(), preprocessing)
-        yield images.reshape(*rows.shape, *images.shape[1:])
+) -> Generator[np.ndarray, None, None]:
+    """For each array of row numbers, the images in its shape. Workers stay two batches ahead."""
+
+    def fit(rows: np.ndarray) -> np.ndarray:
+        return np.stack([preprocessing.fit(open_image(split, row)) for row in rows])
+
+    batches, size = list(batches), max(IMAGES_A_JOB, _PIXELS_A_JOB // preprocessing.size**2)
+    parts = [np.split(rows.ravel(), range(size, rows.size, size)) for rows in batches]
+    ahead = 2 * max(map(len, parts), default=0)
+    jobs = [*itertools.chain.from_iterable(parts)]
+    with contextlib.closing(in_order(fit, jobs, split.workers, ahead)) as fitted:
+        for rows, part in zip(batches, parts, strict=True):
+            images = np.concatenate([next(fitted) for _ in part])
+            yield images.reshape(*rows.shape, *images.shape[1:])
