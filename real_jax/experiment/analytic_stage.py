@@ -28,9 +28,9 @@ def run_phases(
 ) -> Scores:
     """Each phase's scores. `folder` also gets the last phase's predictions."""
     finished, checkpoint = folder / "phases.json", folder / "checkpoint.safetensors"
-    if devices.from_all_hosts(np.array(finished.exists())).all():
+    if devices.on_all_hosts(finished.exists()):
         return files.read_json(finished)
-    can_resume = devices.from_all_hosts(np.array(checkpoint.exists())).all()
+    can_resume = devices.on_all_hosts(checkpoint.exists())
     memory, scores = _load(checkpoint) if can_resume else ({}, [])
     memories = learn_phases(head, memory, train, seen, first=len(scores))
     with progress("phases", len(seen), initial=len(scores), unit="phase") as bar:

@@ -9,14 +9,12 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from real_jax import devices
-from real_jax.data import loading
-from real_jax.data.batches import Batches
 from real_jax.data.dataset import Split
 from real_jax.data.protocol import Curriculum
-from real_jax.data.resident import resident_batches
 from real_jax.experiment import recipes
 from real_jax.experiment.checks import stages_needed
 from real_jax.experiment.interruptions import Interruptions
+from real_jax.experiment.loaders import batches_for
 from real_jax.experiment.recipes import Recipe
 from real_jax.experiment.training_stage import Monitor, Trained, run_stage
 from real_jax.experiment.workdir import Edited, StageFolder, find_stage
@@ -61,15 +59,7 @@ def train_backbone(
     interruptions: Interruptions,
 ) -> Frozen:
     backbone, base = untrained_backbone(config), curriculum.base(curriculum.train)
-
-    @functools.cache
-    def base_images() -> np.ndarray:
-        return loading.load(base, range(len(base)), backbone.preprocessing)
-
-    def batches(recipe: Recipe) -> Batches:
-        size = recipe.schedule.batch_size
-        return resident_batches(base_images(), base.labels, recipe.crops, size, recipe.seed)
-
+    batches = batches_for(config, base)
     trained: dict[str, Trained] = {}
     for recipe, folder in planned:
         extras: dict[str, Any] = {}

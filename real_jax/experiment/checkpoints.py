@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from etils import epath
 
+from real_jax import devices
 from real_jax.training.loop import diverged
 from real_jax.training.step import TrainState
 
@@ -21,16 +22,18 @@ class History:
 
 
 class Checkpoints:
-    """All hosts must call each method. Arrays are saved from the host, so any devices can resume."""
+    """All hosts must call each method. Arrays are saved off the devices, so any can resume."""
 
     def __init__(self, folder: epath.Path) -> None:
         self._folder = folder
 
     def restore(self, like: TrainState) -> tuple[TrainState, History] | None:
+        if not devices.on_all_hosts(self._folder.exists()):
+            return None
+        if (step := self._manager.latest_step()) is None:
+            return None
         import orbax.checkpoint as ocp  # Slow to import, and a finished stage needs none of it.
 
-        if not self._folder.exists() or (step := self._manager.latest_step()) is None:
-            return None
         target = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), like)
         items = ocp.args.Composite(
             state=ocp.args.StandardRestore(target), history=ocp.args.JsonRestore()

@@ -38,7 +38,7 @@ def cached_features(
 
     def of_part(part: Split) -> np.ndarray:
         path = folder / f"{hashlib.sha256(part.digests.tobytes()).hexdigest()[:16]}.safetensors"
-        if devices.from_all_hosts(np.array(path.exists())).all():
+        if devices.on_all_hosts(path.exists()):
             return safetensors.numpy.load(path.read_bytes())["features"]
         features = extractor.of_split(backbone.variables, part)
         if devices.is_leader():

@@ -46,7 +46,7 @@ def run_stage(
 ) -> Trained:
     """Trains a stage, or loads its result. `upstream` goes to `init_state`."""
     weights, epochs = folder.path / "backbone.safetensors", folder.path / "epochs.json"
-    is_finished = devices.from_all_hosts(np.array(weights.exists())).all()
+    is_finished = devices.on_all_hosts(weights.exists())
     folder.record()
     if is_finished:
         say(f"{recipe.name}: reusing {folder.path}")
@@ -133,5 +133,6 @@ def _report_collapse(epochs: list[dict[str, float]]) -> None:
         if means.get("spread", 1) < _COLLAPSED_SPREAD:
             say(
                 f"SimSiam has collapsed: its embedding's spread is {means['spread']:.2g}, and 1 is "
-                "healthy. Lower simsiam.learning_rate, or raise simsiam.batch_size or simsiam.width."
+                "healthy. Lower simsiam.learning_rate, or raise simsiam.batch_size or "
+                "simsiam.width."
             )

@@ -4,10 +4,13 @@ import contextlib
 import dataclasses
 import hashlib
 import json
+import uuid
 from collections.abc import Iterator
 from typing import Any, Literal
 
 import filelock
+import jax
+import numpy as np
 from etils import epath
 
 from real_jax import devices, files
@@ -23,19 +26,41 @@ def key_of(settings: Any) -> str:
 
 @contextlib.contextmanager
 def locked(workdir: epath.Path) -> Iterator[None]:
-    """Keeps a second run out of a local workdir. The system frees the lock if this one dies."""
+    """Keeps a second run out of a local workdir. The system frees the lock if this one dies.
+
+    All hosts must call it, and must share the workdir.
+    """
     with contextlib.ExitStack() as stack:
-        if devices.is_leader() and "://" not in str(workdir):
-            try:
-                workdir.mkdir(parents=True, exist_ok=True)
+        complaint = ""
+        try:
+            files.locate(workdir).mkdir(parents=True, exist_ok=True)
+            if devices.is_leader() and not files.is_remote(workdir):
                 stack.enter_context(filelock.FileLock(workdir / ".lock", timeout=0))
-            except filelock.Timeout:
-                raise UsageError(
-                    f"Another run is using {workdir}. Wait for it, or choose another --workdir."
-                ) from None
-            except OSError as error:
-                raise UsageError(f"Cannot use {workdir} as a workdir: {error.strerror}.") from None
+                files.remove_partial_files(workdir)
+        except filelock.Timeout:
+            complaint = f"Another run is using {workdir}. Wait for it, or choose another --workdir."
+        except OSError as error:
+            complaint = f"Cannot use {workdir} as a workdir: {error.strerror or error}."
+        devices.refuse_together(complaint)
+        if jax.process_count() > 1:
+            _check_shared(workdir)
         yield
+
+
+def _check_shared(workdir: epath.Path) -> None:
+    token = devices.from_all_hosts(np.frombuffer(uuid.uuid4().bytes, np.uint8))[0]
+    marker = workdir / f".hosts-{token.tobytes().hex()}"
+    if devices.is_leader():
+        files.write_whole(marker, b"")
+    devices.on_all_hosts(True)  # Waits for the leader.
+    blind = np.flatnonzero(~devices.from_all_hosts(np.array(marker.exists())))
+    if devices.is_leader():
+        marker.unlink()
+    if len(blind):
+        raise UsageError(
+            f"Host {blind[0]} does not see what host 0 writes to the workdir. Give all hosts one "
+            "--workdir, in a bucket or on a shared file system."
+        )
 
 
 @dataclasses.dataclass(frozen=True)
