@@ -3,7 +3,7 @@
 from etils import epath
 from ml_collections import ConfigDict
 
-from real_jax import devices
+from real_jax import devices, files
 from real_jax.data import protocol, sources
 from real_jax.data.dataset import Dataset
 from real_jax.data.protocol import Curriculum
@@ -37,7 +37,7 @@ def run(
     say(f"devices: {devices.describe()}")
     checks.check_values(config)
     classifier.head_class_of(config)
-    workdir = resolve_workdir(workdir)
+    workdir = files.locate(workdir)
     interruptions = Interruptions(config.checkpoint_seconds)
     with locked(workdir):
         curriculum = _curriculum_of(config, dataset or open_dataset(config, workdir))
@@ -58,14 +58,9 @@ def run(
     return finished
 
 
-def resolve_workdir(workdir: epath.PathLike) -> epath.Path:
-    path = epath.Path(workdir)
-    return path if "://" in str(path) else path.expanduser().resolve()
-
-
 def open_dataset(config: ConfigDict, workdir: epath.Path) -> Dataset:
     data = config.data
-    return sources.open_dataset(data.name, data.path, data.classes, workdir / "index")
+    return sources.open_dataset(data.name, data.path, data.classes, workdir / "index", data.workers)
 
 
 def _curriculum_of(config: ConfigDict, dataset: Dataset) -> Curriculum:

@@ -12,7 +12,7 @@ from real_jax.data.protocol import count_base
 from real_jax.errors import UsageError
 from real_jax.experiment import checks
 from real_jax.experiment.config import override
-from real_jax.experiment.run import open_dataset, resolve_workdir, run
+from real_jax.experiment.run import open_dataset, run
 from real_jax.experiment.studies import STUDIES, Overrides
 from real_jax.experiment.workdir import FORMAT, Edited
 from real_jax.progress import say
@@ -40,7 +40,7 @@ def run_study(
         dataset: As for `run`.
         edited: As for `run`.
     """
-    study, workdir = STUDIES[name], resolve_workdir(workdir)
+    study, workdir = STUDIES[name], files.locate(workdir)
     dataset = dataset or open_dataset(config, workdir)
     study = dataclasses.replace(study, grid=_possible(study.grid, config, dataset) | (grid or {}))
     seeds = study.seeds if seeds is None else seeds
