@@ -1,3 +1,28 @@
 """Exemplar-free class-incremental learning (REAL) in JAX."""
 
 __version__ = "0.1.0"
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# Imported on first use, so that `real-jax --help` and `real_jax.analytic` do not wait for them.
+_MODULE_OF = {
+    **dict.fromkeys(("learn", "forget", "retire", "merge", "info"), "incremental.editing"),
+    **dict.fromkeys(("predict", "Predictor"), "incremental.prediction"),
+    "evaluate": "incremental.evaluation",
+    "AnalyticClassifier": "incremental.estimator",
+    "UsageError": "errors",
+}
+
+
+def __getattr__(name: str) -> "Any":
+    import importlib
+
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_MODULE_OF]

@@ -1,11 +1,13 @@
 """The `real-jax` command. Its modules import JAX only once a command runs, so help is quick."""
 
 import argparse
+import io
+import os
 import sys
 from collections.abc import Sequence
 
 import real_jax
-from real_jax.cli import experiments
+from real_jax.cli import classifier, experiments
 from real_jax.errors import Interrupted, UsageError
 
 EXIT_INTERRUPTED = 75  # EX_TEMPFAIL: launch scripts start the same command again.
@@ -15,14 +17,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="real-jax", description=real_jax.__doc__)
     parser.add_argument("--version", action="version", version=real_jax.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    classifier.add_commands(commands)
     experiments.add_commands(commands)
     options, rest = parser.parse_known_args(arguments)
     if "overrides" in options:
         options.overrides = rest
+    elif "paths" in options and not any(word.startswith("-") for word in rest):
+        options.paths += rest  # argparse takes no more paths once an option has come between.
     elif rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # File names need not be valid text.
     try:
         options.handler(options)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes on exit.
+        return 141
     except UsageError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

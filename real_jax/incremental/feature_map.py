@@ -59,6 +59,11 @@ def from_arrays(arrays: Mapping[str, np.ndarray]) -> FeatureMap:
     )
 
 
+def digest(feature_map: FeatureMap) -> str:
+    """A SHA-256 of all of it: equal digests mean equal rows."""
+    return backbones.digest(to_arrays(feature_map))
+
+
 def save(path: epath.PathLike, feature_map: FeatureMap) -> None:
     files.write_whole(path, safetensors.numpy.save(to_arrays(feature_map)))
 

@@ -1,8 +1,10 @@
 """From images to features."""
 
+import collections
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import jax
@@ -105,7 +107,8 @@ class Extractor:
         self._preprocessing = backbone.preprocessing
         on_cpu = jax.default_backend() == "cpu"
         pixels = _CPU_PIXELS_A_DEVICE if on_cpu else _ACCELERATOR_PIXELS_A_DEVICE
-        self._images_a_device = int(np.clip(pixels // backbone.preprocessing.size**2, 2, 512))
+        images_a_device = int(np.clip(pixels // backbone.preprocessing.size**2, 2, 512))
+        self._batch_size = images_a_device * jax.device_count()
 
     def of_split(self, variables: Any, split: Split) -> np.ndarray:
         """Every host gets all features, and reads only its share of the images."""
@@ -116,19 +119,41 @@ class Extractor:
         pixels = np.asarray(images)
         return self._extract(variables, len(pixels), lambda batches: (pixels[b] for b in batches))
 
+    def of_stream(self, variables: Any, images: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """The features [dim] of each image [size, size, 3], holding two batches at a time."""
+        size, remaining = self._batch_size, iter(images)
+        counts: collections.deque[int] = collections.deque()
+
+        def batches() -> Iterator[np.ndarray]:
+            while batch := list(itertools.islice(remaining, size)):
+                counts.append(len(batch))
+                yield np.stack(batch)[self._padded_rows(0, len(batch))]
+
+        for features in self._overlapped(variables, batches()):
+            yield from features[: counts.popleft()]
+
     def _extract(
         self, variables: Any, count: int, load: Callable[[list[np.ndarray]], Iterable[np.ndarray]]
     ) -> np.ndarray:
-        size = self._images_a_device * jax.device_count()
-        starts = range(0, count, size)
-        # The last batch is padded with its last image, and the padding's features are cut off.
-        rows = [devices.host_share(np.minimum(np.arange(s, s + size), count - 1)) for s in starts]
-        variables = devices.replicate(variables)
-        parts: list[Any] = []
+        starts = range(0, count, self._batch_size)
+        batches = load([self._padded_rows(start, count) for start in starts])
+        parts = []
         with progress("features", count) as bar:
-            for start, images in zip(starts, load(rows), strict=True):
-                parts.append(self._embed(variables, images))
-                if len(parts) > 1:  # One batch late, so that loading and the devices overlap.
-                    parts[-2] = np.asarray(parts[-2])
-                bar.update(min(size, count - start))
-        return np.concatenate(parts)[:count]
+            for start, features in zip(starts, self._overlapped(variables, batches), strict=True):
+                parts.append(features[: count - start])
+                bar.update(len(parts[-1]))
+        return np.concatenate(parts)
+
+    def _padded_rows(self, start: int, count: int) -> np.ndarray:
+        """This host's rows of one batch. The last batch is padded with its last image."""
+        return devices.host_share(np.minimum(np.arange(self._batch_size) + start, count - 1))
+
+    def _overlapped(self, variables: Any, batches: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """Fetches each result one batch late, so that loading and the devices overlap."""
+        variables = devices.replicate(variables)
+        pending = []
+        for images in batches:
+            pending.append(self._embed(variables, images))
+            if len(pending) > 1:
+                yield np.array(pending.pop(0))
+        yield from map(np.array, pending)

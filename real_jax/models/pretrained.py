@@ -12,7 +12,7 @@ from real_jax.errors import UsageError
 from real_jax.models import conversion
 from real_jax.models.backbone import Backbone
 
-_WEIGHTS = "model.safetensors"
+WEIGHTS = "model.safetensors"
 
 
 class Pin(NamedTuple):
@@ -69,7 +69,7 @@ def _read_config(source: str, name: str) -> dict[str, Any]:
 
 
 def _read_tensors(source: str) -> dict[str, np.ndarray]:
-    path = _find(source, _WEIGHTS)
+    path = _find(source, WEIGHTS)
     content = path.read_bytes()
     if source in PINS and hashlib.sha256(content).hexdigest() != PINS[source].sha256:
         raise UsageError(
