@@ -40,7 +40,7 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(("batch_size", "reference_batch_size", "learning_rate"), _POSITIVE),
     **dict.fromkeys(("image_size", "analytic.width", "gamma", "projector_layers"), _POSITIVE),
     **dict.fromkeys(("base_share", "teacher_weight", "blur"), _SHARE),
-    **dict.fromkeys(("holdout", "warmup", "shift", "label_smoothing"), _PROPER_SHARE),
+    **dict.fromkeys(("holdout", "warmup", "shift"), _PROPER_SHARE),
     **dict.fromkeys(("blocks", "widths"), _list_of(_POSITIVE, int, range(1, 99))),
     "analytic.sharpness": _POSITIVE,
     "analytic.compensation": _NOT_NEGATIVE,

@@ -36,7 +36,6 @@ def cifar100() -> ConfigDict:
         **_schedule(160, 128, 0.1, milestones=(0.5, 0.75)),
         **supervised_views,
         "loss": "supervised",
-        "label_smoothing": 0.0,
     }
     config.simsiam = {
         **_schedule(800, 512, 0.06),

@@ -14,11 +14,9 @@ Metrics = dict[str, jax.Array]
 Network = Callable[[jax.Array], tuple[jax.Array, jax.Array]]
 
 
-def supervised(
-    network: Network, views: jax.Array, labels: jax.Array, *, label_smoothing: float = 0.0
-) -> tuple[jax.Array, Metrics]:
+def supervised(network: Network, views: jax.Array, labels: jax.Array) -> tuple[jax.Array, Metrics]:
     _, logits = network(views[0])
-    return cross_entropy(logits, labels, label_smoothing), {"top1": _top1(logits, labels)}
+    return cross_entropy(logits, labels), {"top1": _top1(logits, labels)}
 
 
 def simsiam(network: Network, views: jax.Array, labels: jax.Array) -> tuple[jax.Array, Metrics]:
@@ -47,9 +45,8 @@ def cosine(a: jax.Array, b: jax.Array) -> jax.Array:
     return optax.cosine_similarity(a, b, epsilon=1e-8).mean()
 
 
-def cross_entropy(logits: jax.Array, labels: jax.Array, smoothing: float = 0.0) -> jax.Array:
-    targets = optax.smooth_labels(jax.nn.one_hot(labels, logits.shape[-1]), smoothing)
-    return optax.softmax_cross_entropy(logits, targets).mean()
+def cross_entropy(logits: jax.Array, labels: jax.Array) -> jax.Array:
+    return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
 
 
 def _top1(logits: jax.Array, labels: jax.Array) -> jax.Array:

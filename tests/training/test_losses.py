@@ -22,8 +22,8 @@ def evaluate(loss, **options):
     return value, metrics, *gradients
 
 
-def cross_entropy(logits, smoothing=0.0):
-    targets = np.eye(3)[LABELS] * (1 - smoothing) + smoothing / 3
+def cross_entropy(logits):
+    targets = np.eye(3)[LABELS]
     p = np.exp(logits) / np.exp(logits).sum(1, keepdims=True)
     return -(targets * np.log(p)).sum(1).mean(), (p - targets) / len(p)
 
@@ -34,10 +34,9 @@ def negative_cosine(a, b):
     return -cosine.mean(), -(b / norm_a / norm_b - cosine * a / norm_a**2) / len(a)
 
 
-@pytest.mark.parametrize("smoothing", [0.0, 0.1])
-def test_supervised(smoothing):
-    value, metrics, _, by_b = evaluate(losses.supervised, label_smoothing=smoothing)
-    expected, slope = cross_entropy(VIEWS[0] @ B, smoothing)
+def test_supervised():
+    value, metrics, _, by_b = evaluate(losses.supervised)
+    expected, slope = cross_entropy(VIEWS[0] @ B)
     np.testing.assert_allclose(value, expected, rtol=1e-5)
     np.testing.assert_allclose(by_b, VIEWS[0].T @ slope, atol=1e-5)
     assert metrics["top1"] == pytest.approx(100 * np.mean((VIEWS[0] @ B).argmax(1) == LABELS))
