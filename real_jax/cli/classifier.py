@@ -9,7 +9,7 @@ import real_jax
 from real_jax.cli import output
 from real_jax.errors import UsageError
 
-_IMAGES_A_BATCH = 32  # Makes at most four CPU devices, each with its own copy of the weights.
+IMAGES_A_BATCH = 32  # Makes at most four CPU devices, each with its own copy of the weights.
 
 
 def add_commands(commands: Any) -> None:
@@ -68,7 +68,7 @@ def add_commands(commands: Any) -> None:
 def _start() -> None:
     from real_jax import devices
 
-    devices.use_cpu_cores(_IMAGES_A_BATCH)
+    devices.use_cpu_cores(IMAGES_A_BATCH)
     devices.use_compilation_cache()
     # Pillow warns of odd metadata, and of sizes below our own limit.
     warnings.filterwarnings("ignore", module=r"PIL\.")

@@ -13,6 +13,7 @@ from etils import epath
 from PIL import Image, ImageOps
 
 from real_jax.errors import UsageError
+from real_jax.files import is_remote
 
 _HEIC_SUFFIXES = (".heic", ".heif")
 SUFFIXES = {
@@ -22,6 +23,7 @@ SUFFIXES = {
 MAX_PIXELS = 160_000_000
 MAX_ASPECT_RATIO = 100  # Resizing the shorter side multiplies the longer one too.
 
+_TOO_LARGE = f"it has more than {MAX_PIXELS // 10**6} megapixels"
 # Pillow's other readers include some that start programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "HEIF")
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
@@ -38,7 +40,7 @@ def is_photo(path: str) -> bool:
 def find_files(folder: epath.Path) -> list[str]:
     """The paths of all files in and below a folder, without clutter, sorted."""
     paths = []
-    for parent, folders, names in folder.walk() if "://" in str(folder) else _walk(str(folder)):
+    for parent, folders, names in folder.walk() if is_remote(folder) else _walk(str(folder)):
         folders[:] = sorted(name for name in folders if not is_clutter(name))
         prefix = str(parent)
         paths += [f"{prefix}/{name}" for name in names if not is_clutter(name)]
@@ -90,7 +92,7 @@ def decode(content: bytes, where: str) -> Image.Image:
 def as_rgb(image: Image.Image) -> Image.Image:
     """Upright, with 8 bits a channel, and on white where it is transparent."""
     if image.width * image.height > MAX_PIXELS:
-        raise ValueError(f"it has more than {MAX_PIXELS // 10**6} megapixels")
+        raise ValueError(_TOO_LARGE)
     if max(image.size) > MAX_ASPECT_RATIO * min(image.size):
         raise ValueError(f"one side is more than {MAX_ASPECT_RATIO} times the other")
     image = ImageOps.exif_transpose(image)
@@ -111,6 +113,8 @@ def _open(file: str | BinaryIO, where: str) -> Image.Image:
         cause = str(error).strip().rstrip(".")
         if isinstance(error, Image.UnidentifiedImageError):
             cause = "it is damaged, or in no supported format"
+        if isinstance(error, Image.DecompressionBombError):
+            cause = _TOO_LARGE
         if where.lower().endswith(_HEIC_SUFFIXES) and "HEIF" not in _formats():
             cause = "HEIC needs the extra real_jax[heic]"
         raise UsageError(f"{where} cannot be read as an image: {cause}.") from error

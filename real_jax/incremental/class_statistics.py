@@ -50,8 +50,8 @@ def solve(statistics: analytic.Statistics, gamma: float | None) -> np.ndarray:
     """
     if not statistics.cross.any():
         return np.zeros_like(statistics.cross)
-    ridge = analytic.solve(statistics, gamma or analytic.mean_square_norm(statistics))
-    weights = calibrate(ridge, statistics.cross)
+    gamma = analytic.mean_square_norm(statistics) if gamma is None else gamma
+    weights = calibrate(analytic.solve(statistics, gamma), statistics.cross)
     return weights / np.mean((weights * statistics.cross).sum(axis=0) / statistics.counts)
 
 

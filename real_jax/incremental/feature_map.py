@@ -69,7 +69,10 @@ def save(path: epath.PathLike, feature_map: FeatureMap) -> None:
 
 
 def load(path: epath.PathLike) -> FeatureMap:
-    return from_arrays(safetensors.numpy.load(epath.Path(path).read_bytes()))
+    try:
+        return from_arrays(safetensors.numpy.load(epath.Path(path).read_bytes()))
+    except (KeyError, safetensors.SafetensorError) as error:
+        raise UsageError(f"{path} cannot be read as a feature map ({error}).") from error
 
 
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:

@@ -98,7 +98,7 @@ def update(folder: Folder, change: Callable[[Model | None], Model]) -> Model:
 def check_usable(folder: Folder) -> None:
     """Refuses a folder that holds other things than a model, or the start of one."""
     path = Path(folder)
-    if "://" in str(folder):
+    if files.is_remote(folder):
         raise UsageError(f"A model is a local folder, and {folder} is not.")
     if not path.exists() or exists(folder):
         return
@@ -120,9 +120,7 @@ def _locked(folder: Path) -> Iterator[None]:
         say(f"Waiting for another command to finish changing {folder}.")
         lock.acquire()
     try:
-        for pattern in (FILE_NAME, _MAP_NAME.format("*")):  # A killed writer's files.
-            for partial in folder.glob(f".{pattern}.*.partial"):
-                partial.unlink()
+        files.remove_partial_files(folder)
         yield
     finally:
         lock.release()

@@ -119,16 +119,24 @@ def _transformer_layer(tensors: Tensors, prefix: str, kind: str) -> dict[str, An
 
 
 def _transformers_preprocessing(processor: Config) -> Preprocessing:
-    def side(size: int | Config) -> int:
-        return size if isinstance(size, int) else size.get("shortest_edge") or size["height"]
+    """Either the shorter side is resized and a square is cropped, or both sides are resized."""
 
-    resize, crops = side(processor["size"]), processor.get("do_center_crop")
-    normalises = processor.get("do_normalize", True)
+    def side(size: int | Config, keys: tuple[str, ...] = ("height", "width")) -> int | None:
+        sides = {size} if isinstance(size, int) else {size.get(key) for key in keys}
+        return sides.pop() if len(sides) == 1 else None
+
+    crops = processor.get("do_center_crop")
+    size = side(processor["crop_size" if crops else "size"])
+    resize = side(processor["size"], ("shortest_edge",)) if crops else size
+    does_all = all(processor.get(f"do_{step}", True) for step in ("resize", "rescale", "normalize"))
+    is_8_bit = math.isclose(processor.get("rescale_factor", 1 / 255), 1 / 255)
+    if not (size and resize and does_all and is_8_bit):
+        raise ValueError("its preprocessing is neither DINOv2's nor ViT's")
     return Preprocessing(
-        side(processor["crop_size"]) if crops else resize,
+        size,
         resize,
-        tuple(processor["image_mean"]) if normalises else (0.0,) * 3,
-        tuple(processor["image_std"]) if normalises else (1.0,) * 3,
+        tuple(processor["image_mean"]),
+        tuple(processor["image_std"]),
         Image.Resampling(processor.get("resample", Image.Resampling.BILINEAR)).name.lower(),
         "floor" if crops else "stretch",
     )

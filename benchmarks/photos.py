@@ -1,0 +1,42 @@
+"""The figures of docs/classifier.md.
+
+python benchmarks/photos.py defaults CIFAR100_FOLDER   # on held-out training images
+python benchmarks/photos.py accuracy CIFAR100_FOLDER   # on the test split
+python benchmarks/photos.py parity JPEG_FOLDER         # needs torch, timm and transformers
+python benchmarks/photos.py embedding JPEG_FOLDER      # likewise
+python benchmarks/photos.py commands JPEG_FOLDER
+python benchmarks/photos.py memory CIFAR100_FOLDER
+"""
+
+import argparse
+import pkgutil
+from pathlib import Path
+
+MODULE_OF = {
+    "defaults": "photos_accuracy",
+    "accuracy": "photos_accuracy",
+    "parity": "photos_torch",
+    "embedding": "photos_torch",
+    "commands": "photos_commands",
+    "memory": "photos_commands",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("part", choices=MODULE_OF)
+    parser.add_argument("images", type=Path)
+    parser.add_argument(
+        "--scratch", type=Path, default=Path("runs/photos"), help="keeps features and test photos"
+    )
+    options = parser.parse_args()
+    options.scratch.mkdir(parents=True, exist_ok=True)
+    pkgutil.resolve_name(f"{MODULE_OF[options.part]}:{options.part}")(
+        options.images, options.scratch
+    )
+
+
+if __name__ == "__main__":
+    main()
