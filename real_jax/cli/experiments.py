@@ -11,6 +11,12 @@ from real_jax.experiment.studies import STUDIES
 def add_commands(commands: Any) -> None:
     run = commands.add_parser("run", help="train a backbone, then learn classes in phases")
     startup.add_run_options(run)
+    run.add_argument(
+        "--save-model",
+        default="",
+        metavar="MODEL",
+        help="a new folder for the classifier, which `learn` and `predict` then take",
+    )
     run.set_defaults(handler=_run)
 
     paper = commands.add_parser("paper", help="run one of the paper's experiments on a config")
@@ -38,7 +44,7 @@ def _run(options: argparse.Namespace) -> None:
     from real_jax.experiment.run import run
     from real_jax.report import summaries, tables
 
-    results = run(config, workdir, edited=options.edited)
+    results = run(config, workdir, edited=options.edited, save_model=options.save_model)
     if devices.is_leader():
         print(tables.plain(summaries.phases_table(results)))
         print(f"results: {workdir.rstrip('/')}/results.json")

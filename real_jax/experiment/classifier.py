@@ -4,6 +4,7 @@ import dataclasses
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
@@ -26,12 +27,22 @@ from real_jax.models.buffer import random_buffer
 
 @dataclasses.dataclass(frozen=True)
 class Setup:
-    """`train` and `test` are scaled features; `key` covers all that the phases depend on."""
+    """What the phases take.
+
+    Attributes:
+        feature_map: From an image to a row.
+        head: The classifier.
+        train: Scaled features.
+        test: Likewise.
+        unscaled: The training images' features, as the backbone gave them.
+        key: Covers all that the phases depend on.
+    """
 
     feature_map: FeatureMap
     head: Head
     train: Labelled
     test: Labelled
+    unscaled: np.ndarray
     key: str
 
 
@@ -68,7 +79,7 @@ def prepare(
     options, pooling = config.analytic, _pooling_of(config)
     splits = [curriculum.train, curriculum.test]
     train, test = cached_features(workdir, backbone, pooling, splits, interruptions)
-    scaling = Scaling.identity(train.shape[1])
+    unscaled, scaling = train, Scaling.identity(train.shape[1])
     if options.standardise:
         scaling = Scaling.fit(train[curriculum.train.labels < curriculum.seen[0]])
         train, test = scaling(train), scaling(test)
@@ -87,6 +98,7 @@ def prepare(
         head_class(buffer=buffer, **{"seed": config.seed, **head_options}),
         Labelled(train, curriculum.train.labels),
         Labelled(test, curriculum.test.labels),
+        unscaled,
         key_of(depends_on),
     )
 

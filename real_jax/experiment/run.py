@@ -7,7 +7,7 @@ from real_jax import devices, files
 from real_jax.data import protocol, sources
 from real_jax.data.dataset import Dataset
 from real_jax.data.protocol import Curriculum
-from real_jax.experiment import backbone_stages, checks, classifier, results
+from real_jax.experiment import backbone_stages, checks, classifier, export, results
 from real_jax.experiment.analytic_stage import run_phases
 from real_jax.experiment.backbone_stages import Frozen
 from real_jax.experiment.interruptions import Interruptions
@@ -24,6 +24,7 @@ def run(
     dataset: Dataset | None = None,
     edited: Edited = "ask",
     as_latest: bool = True,
+    save_model: str = "",
 ) -> Results:
     """Runs the stages that the workdir lacks, and returns what `results.json` holds.
 
@@ -33,10 +34,13 @@ def run(
         dataset: Replaces the source that `config.data` names.
         edited: What to do with a stage whose loss or model was edited since it was trained.
         as_latest: Whether the results and feature map at the top of the workdir become this run's.
+        save_model: A new folder for the classifier, which `real-jax learn` can then extend.
     """
     say(f"devices: {devices.describe()}")
     checks.check_values(config)
     classifier.head_class_of(config)
+    if save_model:
+        export.check_export(config, save_model)
     workdir = files.locate(workdir)
     interruptions = Interruptions(config.checkpoint_seconds)
     with locked(workdir):
@@ -55,6 +59,8 @@ def run(
             if as_latest:
                 feature_map.save(workdir / feature_map.FILE_NAME, setup.feature_map)
                 results.copy_to_top(variant, workdir)
+    if save_model:
+        export.export_model(save_model, curriculum, setup)
     return finished
 
 

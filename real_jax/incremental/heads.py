@@ -50,13 +50,17 @@ class Head(abc.ABC):
     def scores(self, memory: Memory, features: np.ndarray) -> jax.Array:
         """[n, classes so far]; the highest is the prediction."""
 
+    def absolute_gamma(self, expand: ridge.Expand, first_phase: np.ndarray) -> float:
+        if self.relative_gamma:
+            return self.gamma * ridge.mean_square_norm(expand, first_phase)
+        return self.gamma
+
     def fit_ridge(
         self, memory: Memory, name: str, expand: ridge.Expand, phase: Phase, targets: np.ndarray
     ) -> Memory:
         """Updates the state `memory[name]`, and its float32 weights `memory[f"{name}_weights"]`."""
-        gamma = self.gamma
-        if self.relative_gamma and name not in memory:
-            gamma *= ridge.mean_square_norm(expand, phase.features)
+        is_first = name not in memory
+        gamma = self.absolute_gamma(expand, phase.features) if is_first else memory[name].gamma
         state = ridge.learn(
             memory.get(name),
             expand,
