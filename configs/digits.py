@@ -13,7 +13,7 @@ def get_config() -> ConfigDict:
     config.phases = 5
     config.data.update(name="digits", image_size=8, resize=8, flip=False)
     config.data.update(mean=(0.3, 0.3, 0.3), std=(0.4, 0.4, 0.4))
-    config.backbone.update(blocks=(1, 1), widths=(32, 64))
+    config.backbone.update(blocks=(1, 1), widths=(32, 64), last_scale=1.0)
     small_batch = {"batch_size": 64, "reference_batch_size": 64}
     config.supervised.update(small_batch, epochs=20, milestones=())
     config.simsiam.update(small_batch, epochs=30, width=256, min_area=0.6)

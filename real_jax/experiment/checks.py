@@ -39,7 +39,7 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(("phases", "epochs", "weight_decay", "checkpoint_seconds"), _NOT_NEGATIVE),
     **dict.fromkeys(("batch_size", "reference_batch_size", "learning_rate"), _POSITIVE),
     **dict.fromkeys(("image_size", "analytic.width", "gamma", "projector_layers"), _POSITIVE),
-    **dict.fromkeys(("base_share", "teacher_weight", "blur"), _SHARE),
+    **dict.fromkeys(("base_share", "teacher_weight", "blur", "last_scale"), _SHARE),
     **dict.fromkeys(("holdout", "warmup", "shift"), _PROPER_SHARE),
     **dict.fromkeys(("blocks", "widths"), _list_of(_POSITIVE, int, range(1, 99))),
     "analytic.sharpness": _POSITIVE,

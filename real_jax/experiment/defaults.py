@@ -29,6 +29,7 @@ def cifar100() -> ConfigDict:
         "blocks": (2, 2, 2, 2),
         "widths": (64, 128, 256, 512),
         "stem": "cifar",
+        "last_scale": 0.0,
         "pretrained": "",
     }
     supervised_views = {"min_area": 1.0, "shift": 0.125}

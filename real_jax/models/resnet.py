@@ -17,13 +17,14 @@ STEMS = ("cifar", "imagenet")
 class Block(nn.Module):
     width: int
     stride: int
+    last_scale: float
     dtype: Any
 
     @nn.compact
     def __call__(self, x: jax.Array, train: bool) -> jax.Array:
         conv = functools.partial(Conv, self.width, dtype=self.dtype)
         y = nn.relu(BatchNorm(name="norm1")(conv(3, self.stride, name="conv1")(x), train))
-        y = BatchNorm(initial_scale=0.0, name="norm2")(conv(3, name="conv2")(y), train)
+        y = BatchNorm(initial_scale=self.last_scale, name="norm2")(conv(3, name="conv2")(y), train)
         if x.shape != y.shape:
             x = BatchNorm(name="shortcut_norm")(conv(1, self.stride, name="shortcut")(x), train)
         return nn.relu(x + y)
@@ -36,11 +37,13 @@ class ResNet(nn.Module):
         blocks: The number of basic blocks in each stage.
         widths: The channels of each stage.
         stem: "cifar" is one 3×3 convolution; "imagenet" is 7×7 at stride 2, then a max-pool.
+        last_scale: Where the scale of each block's last BatchNorm starts.
     """
 
     blocks: Sequence[int] = (2, 2, 2, 2)
     widths: Sequence[int] = (64, 128, 256, 512)
     stem: str = "cifar"
+    last_scale: float = 0.0
     dtype: Any = jnp.float32
 
     @nn.compact
@@ -54,6 +57,7 @@ class ResNet(nn.Module):
         for stage, (blocks, width) in enumerate(zip(self.blocks, self.widths, strict=True)):
             for block in range(blocks):
                 stride = 2 if stage > 0 and block == 0 else 1
-                x = Block(width, stride, self.dtype, name=f"stage{stage}_block{block}")(x, train)
+                name = f"stage{stage}_block{block}"
+                x = Block(width, stride, self.last_scale, self.dtype, name=name)(x, train)
             stages.append(x)
         return stages
