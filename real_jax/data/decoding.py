@@ -36,10 +36,11 @@ class Original:
         """Fills `views` [n, side, side, 3] with the boxes [n, 4]. Outside the image is black."""
         import cv2  # Only training on full-size images needs it.
 
-        side, corners = views.shape[1], boxes.tolist()
-        pixels, scale = self._decode(min(min(box[2:]) for box in corners) // side)
-        for box, view in zip(corners, views, strict=True):
-            crop = _crop(pixels, *(length // scale for length in box))
+        side, listed = views.shape[1], boxes.tolist()
+        pixels, scale = self._decode(min(min(box[2:]) for box in listed) // side)
+        for (top, left, height, width), view in zip(listed, views, strict=True):
+            edges = top, left, top + height, left + width
+            crop = _crop(pixels, *(round(edge / scale) for edge in edges))
             # Bilinear sampling skips pixels beyond a factor of 2, so average blocks first.
             down, across = (max(1, length // side) for length in crop.shape[:2])
             if down > 1 or across > 1:
@@ -61,12 +62,11 @@ class Original:
         return pixels, scale
 
 
-def _crop(pixels: np.ndarray, top: int, left: int, height: int, width: int) -> np.ndarray:
-    margin = max(-top, -left, top + height - len(pixels), left + width - pixels.shape[1])
-    if margin > 0:
+def _crop(pixels: np.ndarray, top: int, left: int, bottom: int, right: int) -> np.ndarray:
+    margin = max(0, -top, -left, bottom - len(pixels), right - pixels.shape[1])
+    if margin:
         pixels = np.pad(pixels, ((margin, margin), (margin, margin), (0, 0)))
-        top, left = top + margin, left + margin
-    return pixels[top : top + height, left : left + width]
+    return pixels[top + margin : bottom + margin, left + margin : right + margin]
 
 
 def _plain_jpeg_size(content: bytes) -> tuple[int, int] | None:

@@ -1,0 +1,27 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from benchmarks.imagenet_stand_in import write_tfds
+from tests.scale.images import CLASSES, pictures
+
+
+@pytest.fixture(scope="session")
+def pairs():
+    """Counts that no number of devices, hosts or shards divides."""
+    return {"train": pictures(141, seed=0), "test": pictures(43, seed=1)}
+
+
+@pytest.fixture(scope="session")
+def tfds_root(tmp_path_factory, pairs):
+    root = tmp_path_factory.mktemp("tfds")
+    write_tfds(root, "toy", CLASSES, pairs, shard_length=50)
+    return root
+
+
+@pytest.fixture
+def shared_data():
+    if not (folder := os.environ.get("REAL_JAX_TEST_DATA")):
+        pytest.skip("REAL_JAX_TEST_DATA is not set")
+    return Path(folder)
