@@ -39,6 +39,16 @@ def embedded(root: Path, scratch: Path, split: str) -> Classes:
     return classes
 
 
+def training_images(root: Path, scratch: Path) -> Classes:
+    """Without the later copy of an image that is in two classes, which `learn` would refuse."""
+    classes = embedded(root, scratch, "train")
+    by_place = sorted((pair for group in classes for pair in enumerate(group)), key=lambda p: -p[0])
+    earliest = {example.hash: example for _, example in by_place}
+    return [
+        [example for example in group if earliest[example.hash] is example] for group in classes
+    ]
+
+
 def stacked(classes: Classes) -> tuple[np.ndarray, np.ndarray]:
     labels = np.repeat(np.arange(len(classes)), [len(group) for group in classes])
     return np.stack([example.features for group in classes for example in group]), labels
@@ -90,7 +100,7 @@ def uneven(train: Classes, draw: int) -> tuple[Classes, np.ndarray]:
 
 def defaults(root: Path, scratch: Path) -> None:
     """Gamma as a multiple of the mean squared row norm, and what a threshold does."""
-    classes = embedded(root, scratch, "train")
+    classes = training_images(root, scratch)
     train = first(classes, -HELD_OUT)
     features, labels = stacked([group[-HELD_OUT:] for group in classes])
     multiples = (0.1, 0.3, 1, 3, 10)
@@ -122,7 +132,7 @@ def defaults(root: Path, scratch: Path) -> None:
 
 
 def accuracy(root: Path, scratch: Path) -> None:
-    train = embedded(root, scratch, "train")
+    train = training_images(root, scratch)
     features, labels = stacked(embedded(root, scratch, "test"))
 
     rows = []

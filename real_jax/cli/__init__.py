@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 
 import real_jax
-from real_jax.cli import classifier, experiments
+from real_jax.cli import classifier, experiments, startup
 from real_jax.errors import Interrupted, UsageError
 
 EXIT_INTERRUPTED = 75  # EX_TEMPFAIL: launch scripts start the same command again.
@@ -36,10 +36,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 141
     except UsageError as error:
         print(f"error: {error}", file=sys.stderr)
-        return 2
+        return startup.leave(2)
     except Interrupted as stop:
         print(stop, file=sys.stderr)
         return EXIT_INTERRUPTED
     except KeyboardInterrupt:
-        return 130
+        return startup.leave(130)
     return 0

@@ -140,6 +140,7 @@ def _forget(options: argparse.Namespace) -> None:
         change = real_jax.forget(
             options.model, options.paths, skip_unreadable=options.skip_unreadable
         )
+        print("Forgotten. Copies and backups of the model still hold these photos' sums.")
     else:
         change = real_jax.retire(options.model, *options.classes)
         print(

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from real_jax.spreadsheets import as_text
+
 if TYPE_CHECKING:
     from real_jax.incremental.editing import Change
     from real_jax.incremental.evaluation import Evaluation
@@ -13,7 +15,6 @@ if TYPE_CHECKING:
 
 UNKNOWN = "unknown"
 _DECIMALS = 4
-_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
 def printable(value: object) -> str:
@@ -83,7 +84,7 @@ def _spoken(label: str | int | None) -> str | int:
 
 
 def _columns(prediction: "Prediction") -> dict[str, Any]:
-    columns = {"path": prediction.path}
+    columns: dict[str, Any] = {"path": prediction.path}
     for rank, (label, score) in enumerate(prediction.top, start=1):
         suffix, answer = ("", prediction.label) if rank == 1 else (f"_{rank}", label)
         columns |= {f"label{suffix}": _spoken(answer), f"score{suffix}": round(score, _DECIMALS)}
@@ -106,12 +107,7 @@ def _print_csv(predictions: Iterable["Prediction"]) -> None:
     for index, columns in enumerate(map(_columns, predictions)):
         if index == 0:
             print(",".join(columns))
-        writer.writerow(map(_never_a_formula, columns.values()))
-
-
-def _never_a_formula(cell: object) -> object:
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS)
-    return f"'{cell}" if is_formula else cell
+        writer.writerow(as_text(c) if isinstance(c, str) else c for c in columns.values())
 
 
 def _print_json_lines(predictions: Iterable["Prediction"]) -> None:

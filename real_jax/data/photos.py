@@ -40,10 +40,9 @@ def is_photo(path: str) -> bool:
 def find_files(folder: epath.Path) -> list[str]:
     """The paths of all files in and below a folder, without clutter, sorted."""
     paths = []
-    for parent, folders, names in folder.walk() if is_remote(folder) else _walk(str(folder)):
+    for parent, folders, names in _walk_bucket(folder) if is_remote(folder) else _walk(str(folder)):
         folders[:] = sorted(name for name in folders if not is_clutter(name))
-        prefix = str(parent)
-        paths += [f"{prefix}/{name}" for name in names if not is_clutter(name)]
+        paths += [f"{parent}/{name}" for name in names if not is_clutter(name)]
     return sorted(paths)
 
 
@@ -60,6 +59,11 @@ def find_classes(folder: epath.Path) -> dict[str, list[str]]:
             name = unicodedata.normalize("NFC", child.name)
             classes.setdefault(name, []).extend(find_photos(child))
     return dict(sorted(classes.items()))
+
+
+def _walk_bucket(folder: epath.Path) -> Iterator[tuple[str, list[str], list[str]]]:
+    for parent, folders, names in folder.walk():  # Through fsspec, `parent` lacks the scheme.
+        yield f"gs://{str(parent).removeprefix('gs://')}", folders, names
 
 
 def _walk(folder: str) -> Iterator[tuple[str, list[str], list[str]]]:

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -32,7 +33,7 @@ def draw(evaluation: Evaluation, path: str | os.PathLike[str]) -> None:
     shading = axes.imshow(shares, cmap="Blues", vmin=0, vmax=100, interpolation="nearest")
     figure.colorbar(shading, shrink=0.6, label="% of the class's photos")
     if side <= _MOST_NAMED:
-        style = {"parse_math": False, "fontsize": 9 if side <= _MOST_COUNTED else 7}
+        style: dict[str, Any] = {"parse_math": False, "fontsize": 9 if side <= _MOST_COUNTED else 7}
         axes.set_xticks(range(len(labels)), map(_caption, labels), rotation=90, **style)
         axes.set_yticks(range(len(rows)), map(_caption, rows), **style)
     if side <= _MOST_COUNTED:

@@ -65,7 +65,7 @@ def embed(backbone: Backbone, pooling: Pooling, images: jax.Array, dtype: Any) -
     module = backbones.build(backbone.architecture, dtype)
     inputs = backbone.preprocessing.standardise(images.astype(jnp.float32) / 255)
     views = [inputs, inputs[:, :, ::-1]] if pooling.mirror else [inputs]
-    stages = module.apply(backbone.variables, jnp.concatenate(views), False)
+    stages: Any = module.apply(backbone.variables, jnp.concatenate(views), False)
     features = _pool(stages, pooling.grids) if pooling.grids else pooled(stages)
     return features.reshape(len(views), len(images), -1).mean(axis=0)
 

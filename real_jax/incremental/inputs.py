@@ -29,8 +29,7 @@ DEFAULT_BACKBONE = "facebook/dinov2-small"
 
 def list_photos(paths: Paths) -> list[str]:
     found = []
-    named = [paths] if isinstance(paths, str | os.PathLike) else paths
-    for path in map(os.fspath, named):
+    for path in map(str, [paths] if isinstance(paths, str | os.PathLike) else paths):
         if not os.path.isdir(path):
             found.append(path)
             continue

@@ -133,6 +133,13 @@ def test_finding_photos(tmp_path):
     }
 
 
+@pytest.mark.parametrize("parent", ["bucket/a", "gs://bucket/a"])
+def test_paths_in_a_bucket_keep_their_scheme(monkeypatch, parent):
+    folder = epath.Path("gs://bucket/a")
+    monkeypatch.setattr(type(folder), "walk", lambda _: [(epath.Path(parent), [], ["1.png"])])
+    assert photos.find_photos(folder) == ["gs://bucket/a/1.png"]
+
+
 @pytest.mark.parametrize(("crop", "left"), [("round", 2), ("floor", 1)])
 def test_where_an_uneven_crop_starts(crop, left):
     pixels = np.asarray(photo("red", 0, size=(7, 4)))
