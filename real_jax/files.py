@@ -16,16 +16,19 @@ def is_remote(path: epath.PathLike) -> bool:
 
 
 def locate(path: epath.PathLike) -> epath.Path:
-    """A path that the user gave, as an absolute one that can be reached."""
+    """A path that the user gave, as an absolute one that shows what is there now."""
     if not is_remote(path):
         return epath.Path(os.path.abspath(os.path.expanduser(path)))
     if not str(path).startswith("gs://"):
         raise UsageError(f"Cannot use {path}. Give a local folder, or a bucket as gs://NAME/PATH.")
+    remote = epath.Path(path)
     try:
-        epath.Path(path).exists()
+        # gcsfs keeps listings for good, and so would miss what another host wrote since.
+        if hasattr(backend := remote._backend, "fs"):  # type: ignore[attr-defined]
+            backend.fs(remote).invalidate_cache()
     except ImportError:
         raise UsageError(f"{path} needs an extra: pip install 'real_jax[gcs]'") from None
-    return epath.Path(path)
+    return remote
 
 
 def stamp(path: str) -> str:

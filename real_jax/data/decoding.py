@@ -79,4 +79,7 @@ def _plain_jpeg_size(content: bytes) -> tuple[int, int] | None:
         is_upright = is_upright or header.getexif().get(ExifTags.Base.Orientation, 1) == 1
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
         return None
-    return (header.height, header.width) if is_upright and header.mode in ("RGB", "L") else None
+    short, long = sorted(header.size)
+    is_allowed = short * long <= photos.MAX_PIXELS and long <= short * photos.MAX_ASPECT_RATIO
+    is_plain = is_upright and is_allowed and header.mode in ("RGB", "L")
+    return (header.height, header.width) if is_plain else None

@@ -6,6 +6,8 @@ import os
 
 import jax
 
+from real_jax.data import sources
+from real_jax.errors import UsageError
 from real_jax.experiment.interruptions import Interruptions
 from real_jax.training.loop import Request
 
@@ -28,3 +30,11 @@ def at_steps(save, signalled, signal_number):
         return Request.SAVE if step == save else request(self)
 
     Interruptions.request = disturbed
+
+
+def refuse_the_data():
+    def open_dataset(*arguments):
+        raise UsageError("This host has no data.")
+
+    short_patience()
+    sources.open_dataset = open_dataset

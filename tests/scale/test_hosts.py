@@ -15,7 +15,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from benchmarks.kills import SMALL_RUN, finish, launch
-from tests.scale.disturbances import at_steps, short_patience
+from tests.scale.disturbances import at_steps, refuse_the_data, short_patience
 
 # 71 base images make 6 steps, of 6 images a host. Each phase has more rows than the width.
 SETTINGS = {
@@ -149,3 +149,8 @@ def test_hosts_must_share_the_config(run, tmp_path):
 def test_all_hosts_hear_that_the_workdir_is_taken(run, tmp_path):
     with filelock.FileLock(tmp_path / ".lock"):
         assert_both_refuse(run(tmp_path, 2), "Another run is using")
+
+
+def test_a_host_that_fails_alone_exits_with_its_error_and_ends_the_other(run, tmp_path):
+    ran = run(tmp_path, 2, (short_patience, refuse_the_data))
+    assert ran.statuses[1] == 2 and ran.statuses[0] not in (0, None), ran.logs
