@@ -75,8 +75,8 @@ def pillow_epoch(paths: list[Path], boxes: np.ndarray) -> None:
         np.stack(views)
 
 
-def loader_epoch(split: Split, crops: Crops) -> None:
-    with contextlib.closing(cropped_batches(split, SIDE, crops, BATCH_SIZE, seed=0)(0)) as stream:
+def loader_epoch(split: Split, crops: Crops, side: int = SIDE) -> None:
+    with contextlib.closing(cropped_batches(split, side, crops, BATCH_SIZE, seed=0)(0)) as stream:
         for batch in itertools.islice(stream, len(split) // BATCH_SIZE):
             jax.block_until_ready(batch)
 
@@ -116,12 +116,12 @@ def rates(paths: list[Path], scratch: Path) -> None:
     centre, bare = core_rates(
         len(paths),
         lambda: loading.load(split, range(len(split)), PREPROCESSING),
-        lambda: loader_epoch(tiny, CROPS["one view"]),
+        lambda: loader_epoch(tiny, CROPS["one view"], side=8),
     )
     (on_device,) = core_rates(len(keys), lambda: distort(keys, views).block_until_ready())
     others = {
         "Centre crops for features": centre,
-        "One view of 16×16 JPEGs: the loader's overhead": bare,
+        "8-pixel views of 16-pixel JPEGs: the loader's overhead": bare,
         "SimSiam's colour work, with this CPU as the device": on_device,
     }
     print_table(["Part", "Images a core-second"], others.items())

@@ -40,7 +40,8 @@ def _resized_extents(rng: np.random.Generator, sizes: np.ndarray, min_area: floa
     """The first of several draws that fits; failing that, the largest box of an allowed shape."""
     shape = (len(sizes), _ATTEMPTS)
     area = sizes.prod(axis=1, keepdims=True) * rng.uniform(min_area, 1, shape)
-    ratio = np.exp(rng.uniform(*np.log(_ASPECT_RATIOS), shape))
+    low, high = np.log(_ASPECT_RATIOS)
+    ratio = np.exp(rng.uniform(low, high, shape))
     drawn = np.sqrt(np.stack([area / ratio, area * ratio], axis=-1))
     largest = np.minimum(sizes, sizes[:, ::-1] * _ASPECT_RATIOS[1])
     extents = np.concatenate([drawn, largest[:, None]], axis=1).round().astype(int).clip(1)

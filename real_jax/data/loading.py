@@ -7,12 +7,14 @@ from collections.abc import Generator, Iterable
 import numpy as np
 from PIL import Image
 
+from real_jax import files
 from real_jax.data import decoding
 from real_jax.data.dataset import Split
 from real_jax.data.workers import IMAGES_A_JOB, in_order
 from real_jax.preprocessing import Preprocessing
 
 _PIXELS_A_JOB = 2**18  # Small images go in larger jobs.
+_SMALL_RECORD_BYTES = 2**13
 
 
 def open_image(split: Split, row: int) -> Image.Image:
@@ -37,7 +39,16 @@ def load_batches(
     parts = [np.split(rows.ravel(), range(size, rows.size, size)) for rows in batches]
     ahead = 2 * max(map(len, parts), default=0)
     jobs = [*itertools.chain.from_iterable(parts)]
-    with contextlib.closing(in_order(fit, jobs, split.workers, ahead)) as fitted:
+    with contextlib.closing(in_order(fit, jobs, _workers_for(split), ahead)) as fitted:
         for rows, part in zip(batches, parts, strict=True):
             images = np.concatenate([next(fitted) for _ in part])
             yield images.reshape(*rows.shape, *images.shape[1:])
+
+
+def _workers_for(split: Split) -> int:
+    """Decoding a small local image is mostly Python, so more threads only fight over the GIL."""
+    if split.workers >= 0 or len(split) == 0:
+        return split.workers
+    record, where = split.read(0)
+    size = len(record) if isinstance(record, bytes) else record.nbytes
+    return 1 if size < _SMALL_RECORD_BYTES and not files.is_remote(where) else split.workers

@@ -4,8 +4,6 @@ A batch depends on the seed and the step alone: not on workers, devices, hosts o
 """
 
 import contextlib
-import functools
-import itertools
 from collections.abc import Generator
 
 import jax
@@ -33,7 +31,7 @@ def fitted_batches(
             with contextlib.closing(loaded):
                 for step, images in zip(steps, loaded, strict=True):
                     labels = split.labels[rows[..., step]]
-                    yield devices.scatter(Batch(images, labels, boxes[:, :, step]))
+                    yield Batch(*devices.scatter((images, labels, boxes[:, :, step])))
 
     return batches
 
@@ -45,34 +43,40 @@ def cropped_batches(split: Split, side: int, crops: Crops, batch_size: int, seed
     # inside a job cuts the whole of it, and drops the rest.
     starts = range(places.min() // IMAGES_A_JOB * IMAGES_A_JOB, places.max() + 1, IMAGES_A_JOB)
     kept = slice(places.min() - starts[0], places.max() + 1 - starts[0])
+    shape = (len(starts), IMAGES_A_JOB, crops.views, side, side, 3)
 
-    def cut(epoch: int, order: np.ndarray, job: int) -> np.ndarray:
-        step, start = job // len(starts), starts[job % len(starts)]
-        rng = np.random.default_rng([seed, epoch, 2, step, start])
-        return cut_views(split, order[step, start : start + IMAGES_A_JOB], side, crops, rng)
+    def epoch_batches(epoch: int, steps: range) -> Generator[Batch, None, None]:
+        order = epoch_order(len(split), batch_size, seed, epoch)
+        filling: dict[int, np.ndarray] = {}  # By step. Jobs write in place, so nothing is joined.
+
+        def cut(job: int) -> None:
+            step, part = divmod(job, len(starts))
+            rows = order[step, starts[part] : starts[part] + IMAGES_A_JOB]
+            views = filling.setdefault(step, np.empty(shape, np.uint8))[part, : len(rows)]
+            rng = np.random.default_rng([seed, epoch, 2, step, starts[part]])
+            _cut_views(split, rows, crops, rng, views)
+
+        jobs = range(steps.start * len(starts), steps.stop * len(starts))
+        with contextlib.closing(in_order(cut, jobs, split.workers, 2 * len(starts))) as done:
+            for step in steps:
+                for _ in starts:
+                    next(done)
+                views = filling.pop(step).reshape(-1, *shape[2:])[kept]
+                by_device = views.reshape(jax.local_device_count(), -1, *shape[2:])
+                yield Batch(*devices.scatter((by_device, split.labels[order[step, places]], None)))
 
     def batches(start_step: int) -> Generator[Batch, None, None]:
         for epoch, steps in epochs_from(start_step, len(split), batch_size):
-            order = epoch_order(len(split), batch_size, seed, epoch)
-            jobs = range(steps.start * len(starts), steps.stop * len(starts))
-            work = functools.partial(cut, epoch, order)
-            with contextlib.closing(in_order(work, jobs, split.workers, 2 * len(starts))) as done:
-                for step in steps:
-                    views = np.concatenate([*itertools.islice(done, len(starts))])[kept]
-                    by_device = views.reshape(jax.local_device_count(), -1, *views.shape[1:])
-                    labels = split.labels[order[step, places]]
-                    yield devices.scatter(Batch(by_device, labels, None))
+            yield from epoch_batches(epoch, steps)
 
     return batches
 
 
-def cut_views(
-    split: Split, rows: np.ndarray, side: int, crops: Crops, rng: np.random.Generator
-) -> np.ndarray:
-    """uint8 [rows, views, side, side, 3]."""
+def _cut_views(
+    split: Split, rows: np.ndarray, crops: Crops, rng: np.random.Generator, views: np.ndarray
+) -> None:
+    """Fills `views`, [rows, views, side, side, 3]."""
     originals = [Original(*split.read(row)) for row in rows]
     boxes = sample_boxes(rng, np.array([original.size for original in originals]), crops)
-    views = np.empty((len(rows), crops.views, side, side, 3), np.uint8)
     for original, its_boxes, its_views in zip(originals, boxes, views, strict=True):
         original.cut(its_boxes, its_views)
-    return views

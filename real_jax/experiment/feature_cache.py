@@ -22,7 +22,8 @@ _IMAGES_A_FILE = 16384  # The most that a kill loses.
 def features_key(backbone: Backbone, pooling: Pooling) -> str:
     """Changes with anything, other than the image, that changes a feature."""
     module = backbones.module_class(backbone.architecture["kind"])
-    described = [backbone.architecture, *map(dataclasses.asdict, (backbone.preprocessing, pooling))]
+    settings = [dataclasses.asdict(backbone.preprocessing), dataclasses.asdict(pooling)]
+    described = [backbone.architecture, *settings]
     return key_of([described, backbones.digest(backbone.variables), source_digest(embed, module)])
 
 

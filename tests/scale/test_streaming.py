@@ -15,6 +15,7 @@ from real_jax.data.batches import epoch_order
 from real_jax.data.crops import Crops
 from real_jax.data.dataset import Split
 from real_jax.data.decoding import Original
+from real_jax.data.jpeg import as_plain_jpeg
 from real_jax.data.resident import resident_batches
 from real_jax.data.sources import open_dataset
 from real_jax.errors import UsageError
@@ -143,6 +144,7 @@ def cut(content, box, side=32):
 FORMS = {
     "rgb": encode,
     "progressive": lambda image: encode(image, progressive=True),
+    "restart markers": lambda image: encode(image, restart_marker_rows=1),
     "grey": lambda image: encode(image.convert("L")),
     "cmyk": lambda image: encode(image.convert("CMYK")),
     "png": lambda image: encode(image.convert("RGBA"), "PNG"),
@@ -155,7 +157,7 @@ FORMS = {
 @pytest.mark.parametrize(
     "box", [(10, 20, 24, 30), (5, 9, 71, 90), (33, 50, 267, 350), (-8, 376, 32, 32)]
 )
-def test_a_crop_matches_pillows(form, box):
+def test_a_crop_matches_pillows_in_silence(form, box, capfd):
     image, (top, left, height, width) = smooth(400, 300), box
     content = FORMS[form](image)
     image = image.convert("L").convert("RGB") if form == "grey" else image
@@ -163,6 +165,18 @@ def test_a_crop_matches_pillows(form, box):
     assert Original(content, "the file").size == (300, 400)
     error = np.abs(cut(content, box) - expected.resize((32, 32), Image.BILINEAR)).mean()
     assert error < 4  # Of 255: JPEG's loss, and edges that move by up to half a pixel of the view.
+    assert capfd.readouterr().err == ""
+
+
+def test_stopping_early_changes_no_pixel_of_imagenets_jpegs(shared_data, capfd):
+    rng, shortened = np.random.default_rng(0), 0
+    for path in sorted((shared_data / "imagenet-jpegs").iterdir()):
+        jpeg = as_plain_jpeg(path.read_bytes())
+        rows = int(rng.integers(1, jpeg.height))
+        top, whole = jpeg.decode(1, rows), jpeg.decode(1, jpeg.height)
+        np.testing.assert_array_equal(top[:rows], whole[:rows])
+        shortened += len(top) < len(whole)
+    assert shortened > 150 and capfd.readouterr().err == ""
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG"])
