@@ -38,6 +38,9 @@ def find(root: epath.Path, name: str) -> epath.Path | None:
         ]
         if versions:
             return max(versions, key=lambda path: [*map(int, re.findall(r"\d+", path.name))])
+    infos = (root / folder).glob(f"*/{version or '*'}/{_INFO}") if (root / folder).is_dir() else ()
+    if configs := sorted({f"{folder}/{info.parent.parent.name}" for info in infos}):
+        raise UsageError(f"{folder} has configs. Set data.name to one of {', '.join(configs)}.")
     return None
 
 

@@ -79,6 +79,13 @@ def test_the_latest_version_is_found_from_any_level(tmp_path, opened):
     assert len(opened(tmp_path, "toy:1.9.0").train) == 4
 
 
+def test_a_data_set_with_configs_needs_one_named(tmp_path, tfds_root, opened, pairs):
+    shutil.copytree(tfds_root / "toy", tmp_path / "toy" / "160px")
+    with pytest.raises(UsageError, match="one of toy/160px"):
+        opened(tmp_path)
+    assert len(opened(tmp_path, "toy/160px").train) == len(pairs["train"])
+
+
 def test_an_unlabelled_test_split_gives_way_to_validation(tmp_path, opened):
     train, validation = pictures(4, 0), pictures(3, 1)
     splits = {"train": train, "validation": validation, "test": [(train[0][0], -1)]}
