@@ -116,7 +116,9 @@ def outcome(workdir: Path) -> dict[str, object]:
     return {"results": json.loads((workdir / "results.json").read_text()), **digests}
 
 
-def trials(scratch: Path, kills: int, seed: int) -> Iterator[Trial]:
+def trials(scratch: Path, kills: int, seed: int, aim_first: bool = False) -> Iterator[Trial]:
+    """With `aim_first`, the first kill is sure to fall within a checkpoint write."""
+
     def run(name: str, fatal: int | None = None, delay: float = 0) -> tuple[int | None, list[str]]:
         workdir, log = scratch / name, scratch / f"{name}.log"
         arguments = [*SMALL_RUN, "--config.checkpoint_seconds=0", f"--workdir={workdir}"]
@@ -131,7 +133,10 @@ def trials(scratch: Path, kills: int, seed: int) -> Iterator[Trial]:
     for number in range(kills):
         name, delay = f"kill{number}", rng.uniform(0, _LONGEST_DELAY) * (number % 2)
         # One kill in each equal part of the run, so that no stage is missed by chance.
-        status, done = run(name, int((number + rng.random()) / kills * len(operations)), delay)
+        fatal = int((number + rng.random()) / kills * len(operations))
+        while aim_first and number == 0 and "-tmp/_METADATA" not in operations[fatal]:
+            fatal += 1
+        status, done = run(name, fatal, delay)
         unfinished = any((scratch / name).rglob("*.orbax-checkpoint-tmp*"))
         run(name)
         is_identical = outcome(scratch / name) == expected

@@ -2,6 +2,6 @@ from benchmarks.kills import trials
 
 
 def test_three_kills_end_with_the_result_of_an_undisturbed_run(tmp_path):
-    done = list(trials(tmp_path, kills=3, seed=0))
+    done = list(trials(tmp_path, kills=3, seed=0, aim_first=True))
     assert [(trial.was_killed, trial.is_identical) for trial in done] == [(True, True)] * 3, done
-    assert any(trial.was_writing_checkpoint for trial in done), done
+    assert done[0].was_writing_checkpoint, done
