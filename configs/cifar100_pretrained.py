@@ -2,8 +2,8 @@
 
     python launch/main.py --config=configs/cifar100_pretrained.py
 
-`--config.backbone.pretrained=timm/resnet18.a1_in1k` is the quickest on a CPU. docs/results.md has
-the figures.
+On a CPU, `--config.backbone.pretrained_size=98` is a fifth of the work. docs/results.md has its
+figures.
 """
 
 from ml_collections import ConfigDict
@@ -15,5 +15,5 @@ def get_config() -> ConfigDict:
     config = defaults.cifar100()
     config.data.base_share = 0.0
     config.backbone.pretrained = "facebook/dinov2-small"
-    config.analytic.update(gamma=0.5, relative_gamma=True, calibrate=True)
+    config.analytic.update(gamma=1.0, relative_gamma=True, calibrate=True)
     return config

@@ -63,14 +63,14 @@ def _paper(options: argparse.Namespace) -> None:
     if devices.is_leader():
         print(tables.plain(summaries.study_table(study)))
         if options.study == "table1":
-            runs = {("REAL",): [run["results"] for run in study["runs"]]}
+            runs: summaries.Groups = {("REAL",): [run["results"] for run in study["runs"]]}
             for table in summaries.comparison_tables(runs).values():
                 print(f"\n{tables.plain(table)}")
 
 
 def _grid(options: argparse.Namespace) -> dict[str, tuple[str, ...]]:
     """An override of a key that the study sets counts as a sweep over that one value."""
-    study, overrides = STUDIES[options.study], startup._parse_overrides(options.overrides)
+    study, overrides = STUDIES[options.study], startup.parse_overrides(options.overrides)
     grid: dict[str, tuple[str, ...]] = {
         key: (value,) for key, value in overrides.items() if key in study.grid | study.fixed
     }

@@ -33,7 +33,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     hosts.add_argument("--host", type=int, metavar="I", help="with --coordinator: this one, from 0")
 
 
-def _parse_overrides(arguments: list[str]) -> dict[str, str]:
+def parse_overrides(arguments: list[str]) -> dict[str, str]:
     overrides, remaining = {}, iter(arguments)
     for argument in remaining:
         key, equals, value = argument.removeprefix("--config.").partition("=")
@@ -50,7 +50,7 @@ def start(options: argparse.Namespace) -> tuple[Any, str]:
     from real_jax.experiment import checks
     from real_jax.experiment.config import load_config, override
 
-    config = override(load_config(options.config), _parse_overrides(options.overrides))
+    config = override(load_config(options.config), parse_overrides(options.overrides))
     checks.check_values(config)
     devices.use_cpu_cores(math.gcd(*(config[stage].batch_size for stage in checks.STAGES)))
     devices.use_compilation_cache()

@@ -2,7 +2,6 @@
 
 import dataclasses
 
-import dm_pix
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -72,7 +71,7 @@ def _jitter(
     saturation: jax.Array,
     hue: jax.Array,
 ) -> jax.Array:
-    """Strengths lie in [-1, 1]. The first three are SimSiam's blends, which dm_pix's are not."""
+    """Strengths lie in [-1, 1]. The first three are SimSiam's blends."""
 
     def away_from(origin: jax.Array | float, image: jax.Array, strength: jax.Array) -> jax.Array:
         return jnp.clip(image + 0.4 * strength * (image - origin), 0, 1)
@@ -80,7 +79,19 @@ def _jitter(
     image = away_from(0.0, image, brightness)
     image = away_from(_grey(image).mean(), image, contrast)
     image = away_from(_grey(image), image, saturation)
-    return dm_pix.adjust_hue(image, 0.1 * hue)
+    return _shift_hue(image, 0.1 * hue)
+
+
+def _shift_hue(image: jax.Array, turns: jax.Array) -> jax.Array:
+    """Continuous at ties. dm_pix's tests `red == maximum`, and goes wrong under jax 0.11's jit."""
+    red, green, blue = jnp.split(image, 3, axis=-1)
+    value = image.max(axis=-1, keepdims=True)
+    chroma = value - image.min(axis=-1, keepdims=True)
+    unit = 1 / jnp.maximum(chroma, 1e-12)
+    not_red = jnp.where(green >= blue, 2 + (blue - red) * unit, 4 + (red - green) * unit)
+    sixths = jnp.where((red >= green) & (red >= blue), (green - blue) * unit, not_red)
+    place = (sixths + 6 * turns + np.array([5, 3, 1], np.float32)) % 6
+    return value - chroma * jnp.clip(jnp.minimum(place, 4 - place), 0, 1)
 
 
 def _blur(image: jax.Array, sigma: jax.Array) -> jax.Array:

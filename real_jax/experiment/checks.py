@@ -42,6 +42,7 @@ _RULES: dict[str, Rule] = {
     **dict.fromkeys(("base_share", "teacher_weight", "blur", "last_scale"), _SHARE),
     **dict.fromkeys(("holdout", "warmup", "shift"), _PROPER_SHARE),
     **dict.fromkeys(("blocks", "widths"), _list_of(_POSITIVE, int, range(1, 99))),
+    "backbone.pretrained_size": _NOT_NEGATIVE,
     "analytic.sharpness": _POSITIVE,
     "analytic.compensation": _NOT_NEGATIVE,
     "min_area": (lambda v: 0 < v <= 1, "above 0 and at most 1"),

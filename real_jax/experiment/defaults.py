@@ -31,6 +31,7 @@ def cifar100() -> ConfigDict:
         "stem": "cifar",
         "last_scale": 0.0,
         "pretrained": "",
+        "pretrained_size": 0,
     }
     supervised_views = {"min_area": 1.0, "shift": 0.125}
     config.supervised = {

@@ -95,7 +95,8 @@ def _freeze_backbone(
     if config.backbone.pretrained:
         from real_jax.models import pretrained  # Only it needs the hub's client.
 
-        return Frozen(pretrained.load(config.backbone.pretrained), stages={})
+        backbone = pretrained.load(config.backbone.pretrained, config.backbone.pretrained_size)
+        return Frozen(backbone, stages={})
     classifier.check_pooling(config, backbone_stages.untrained_backbone(config))
     planned = backbone_stages.plan_stages(config, curriculum, workdir, edited)
     with interruptions.listening():

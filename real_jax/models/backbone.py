@@ -25,7 +25,9 @@ def build(architecture: Mapping[str, Any], dtype: Any = jnp.float32) -> nn.Modul
     `module(images, train)` returns a list of outputs, [n, height, width, channels] or
     [n, channels], from the earliest stage to the last.
     """
-    attributes = {k: tuple(v) if isinstance(v, list) else v for k, v in architecture.items()}
+    attributes: dict[str, Any] = {
+        k: tuple(v) if isinstance(v, list) else v for k, v in architecture.items()
+    }
     return module_class(attributes.pop("kind"))(**attributes, dtype=dtype)
 
 

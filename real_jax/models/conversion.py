@@ -1,5 +1,6 @@
 """PyTorch checkpoints, as timm and transformers publish them, in terms of our modules."""
 
+import dataclasses
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -32,7 +33,7 @@ LAYER_NAMES = {
 }
 
 
-def from_timm(config: Config, tensors: Tensors) -> Backbone:
+def from_timm(config: Config, tensors: Tensors, side: int = 0) -> Backbone:
     """A ResNet of basic blocks."""
     blocks = TIMM_BLOCKS[config["architecture"]]
 
@@ -66,19 +67,23 @@ def from_timm(config: Config, tensors: Tensors) -> Backbone:
     mean, std = tuple(pixels["mean"]), tuple(pixels["std"])
     return Backbone(
         {"kind": "resnet", "blocks": blocks, "widths": widths, "stem": "imagenet"},
-        Preprocessing(size, resize, mean, std, pixels["interpolation"]),
+        _with_side(Preprocessing(size, resize, mean, std, pixels["interpolation"]), side),
         {"params": params, "batch_stats": statistics},
     )
 
 
-def from_transformers(config: Config, processor: Config, tensors: Tensors) -> Backbone:
+def from_transformers(
+    config: Config, processor: Config, tensors: Tensors, side: int = 0
+) -> Backbone:
     """A ViT or a DINOv2, with or without a classifier on top."""
     kind = config["model_type"]
     if config.get("hidden_act", "gelu") != "gelu":
         raise ValueError(f"its activation is {config['hidden_act']}, and only gelu is supported")
     tensors = {name.removeprefix(f"{kind}."): tensor for name, tensor in tensors.items()}
-    preprocessing = _transformers_preprocessing(processor)
+    preprocessing = _with_side(_transformers_preprocessing(processor), side)
     patch, depth = config["patch_size"], config["num_hidden_layers"]
+    if preprocessing.size % patch:
+        raise ValueError(f"its input size must be a multiple of {patch}, not {preprocessing.size}")
     projection = _layer(tensors, "embeddings.patch_embeddings.projection")
     width = len(projection["bias"])
     params: dict[str, Any] = {
@@ -101,6 +106,10 @@ def from_transformers(config: Config, processor: Config, tensors: Tensors) -> Ba
         "epsilon": config["layer_norm_eps"],
     }
     return Backbone(architecture, preprocessing, {"params": params})
+
+
+def _with_side(preprocessing: Preprocessing, side: int) -> Preprocessing:
+    return dataclasses.replace(preprocessing, size=side, resize=side) if side else preprocessing
 
 
 def _layer(tensors: Tensors, name: str) -> dict[str, np.ndarray]:

@@ -45,7 +45,8 @@ def _backward(stride: int, saved: Any, cotangent: jax.Array) -> tuple[jax.Array,
     _, pull_back = jax.vjp(functools.partial(_plain, stride=stride), *saved)
     x_gradient, kernel_gradient = pull_back(cotangent)
     if jax.default_backend() == "cpu":
-        kernel_gradient = _kernel_gradient_in_chunks(*saved, cotangent, stride)
+        x, kernel = saved
+        kernel_gradient = _kernel_gradient_in_chunks(x, kernel, cotangent, stride)
     return x_gradient, kernel_gradient
 
 

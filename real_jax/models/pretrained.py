@@ -42,18 +42,21 @@ PINS = {
 }
 
 
-def load(name_or_folder: str) -> Backbone:
+def load(name_or_folder: str, side: int = 0) -> Backbone:
     """A timm ResNet-18 or -34, or a transformers ViT or DINOv2, with its own preprocessing.
 
     A folder holds the files of a hub repository. The hub is asked only for files not yet cached.
+    A `side` replaces the input size, and the whole central square is then resized to it.
     """
     try:
         config = _read_config(name_or_folder, "config.json")
         if config.get("architecture") in conversion.TIMM_BLOCKS:
-            return conversion.from_timm(config, _read_tensors(name_or_folder))
+            return conversion.from_timm(config, _read_tensors(name_or_folder), side)
         if config.get("model_type") in conversion.LAYER_NAMES:
             processor = _read_config(name_or_folder, "preprocessor_config.json")
-            return conversion.from_transformers(config, processor, _read_tensors(name_or_folder))
+            return conversion.from_transformers(
+                config, processor, _read_tensors(name_or_folder), side
+            )
         kinds = ", ".join([*conversion.TIMM_BLOCKS, *conversion.LAYER_NAMES])
         found = config.get("architecture") or config.get("model_type")
         raise ValueError(f"its architecture is {found}, and the supported ones are {kinds}")

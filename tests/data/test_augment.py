@@ -1,8 +1,10 @@
+import colorsys
+
 import jax
 import numpy as np
 from PIL import Image
 
-from real_jax.data.augment import Augmentation, augment, crop
+from real_jax.data.augment import Augmentation, _shift_hue, augment, crop
 from real_jax.data.crops import Crops, sample_boxes
 from real_jax.preprocessing import Preprocessing
 
@@ -42,6 +44,13 @@ def test_colour_rates_are_simsiam_s():
     assert drawn.min() >= -1e-6 and drawn.max() <= 1 + 1e-6
     assert 0.16 < (np.ptp(drawn, axis=-1).max((1, 2)) < 1e-6).mean() < 0.24
     assert 0.12 < np.isclose(drawn, IMAGE / 255, atol=1e-5).all((1, 2, 3)).mean() < 0.2
+
+
+def test_hue_turns_as_in_hsv():
+    pixels = np.concatenate([IMAGE.reshape(-1, 3), IMAGE.reshape(-1, 3) // 128 * 255]) / 255
+    hsv = (colorsys.rgb_to_hsv(*pixel) for pixel in pixels)
+    expected = [colorsys.hsv_to_rgb((h - 0.07) % 1, s, v) for h, s, v in hsv]
+    np.testing.assert_allclose(jax.jit(_shift_hue)(pixels, -0.07), expected, atol=1e-5)
 
 
 def test_blur_smooths_and_keeps_brightness():

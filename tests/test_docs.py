@@ -1,0 +1,39 @@
+"""The Python examples of each page run, top to bottom, and its links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from real_jax.experiment.defaults import cifar100
+from real_jax.settings import flatten
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def examples(page):
+    blocks = re.findall(r"(<!-- not run.*\n+)?```python\n((?s:.*?))```", page.read_text("utf-8"))
+    return [code for reason, code in blocks if not reason]
+
+
+@pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(compile("\n".join(examples(page)), page.name, "exec"), {"__name__": "__main__"})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", t).replace(" ", "-") for t in titles]
+
+
+def test_every_config_key_is_documented():
+    text = (ROOT / "docs" / "configs.md").read_text("utf-8")
+    keys = flatten(cifar100())
+    assert [k for k in keys if f"`{k}`" not in text and f"`{k.split('.')[-1]}`" not in text] == []
