@@ -1,11 +1,12 @@
 """The figures of docs/classifier.md.
 
-python benchmarks/photos.py defaults CIFAR100_FOLDER   # on held-out training images
-python benchmarks/photos.py accuracy CIFAR100_FOLDER   # on the test split
-python benchmarks/photos.py parity JPEG_FOLDER         # needs torch, timm and transformers
-python benchmarks/photos.py embedding JPEG_FOLDER      # likewise
-python benchmarks/photos.py commands JPEG_FOLDER
-python benchmarks/photos.py memory CIFAR100_FOLDER
+python -m benchmarks.photos defaults CIFAR100_FOLDER   # on held-out training images
+python -m benchmarks.photos accuracy CIFAR100_FOLDER   # on the test split
+python -m benchmarks.photos uneven CIFAR100_FOLDER     # likewise
+python -m benchmarks.photos parity JPEG_FOLDER         # needs torch, timm and transformers
+python -m benchmarks.photos embedding JPEG_FOLDER      # likewise
+python -m benchmarks.photos commands JPEG_FOLDER
+python -m benchmarks.photos memory CIFAR100_FOLDER
 """
 
 import argparse
@@ -15,6 +16,7 @@ from pathlib import Path
 MODULE_OF = {
     "defaults": "photos_accuracy",
     "accuracy": "photos_accuracy",
+    "uneven": "photos_accuracy",
     "parity": "photos_torch",
     "embedding": "photos_torch",
     "commands": "photos_commands",
@@ -33,7 +35,7 @@ def main() -> None:
     )
     options = parser.parse_args()
     options.scratch.mkdir(parents=True, exist_ok=True)
-    pkgutil.resolve_name(f"{MODULE_OF[options.part]}:{options.part}")(
+    pkgutil.resolve_name(f"benchmarks.{MODULE_OF[options.part]}:{options.part}")(
         options.images, options.scratch
     )
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 from etils import epath
-from timing import print_table
 
+from benchmarks.timing import print_table
 from real_jax import analytic
 from real_jax.data import photos
 from real_jax.incremental import class_statistics, inputs
@@ -25,11 +25,15 @@ def empty_model() -> Model:
     return models.empty(*inputs.open_feature_map(inputs.DEFAULT_BACKBONE))
 
 
-def embedded(root: Path, scratch: Path, split: str) -> Classes:
-    """The first images of each class."""
+def embedded(root: Path, scratch: Path, split: str, sample: int = 0) -> Classes:
+    """The first images of each class by name, or a seeded random sample of them."""
     embedder, classes = Embedder(empty_model().feature_map), []
+    rng = np.random.default_rng(0)
     for name, paths in photos.find_classes(epath.Path(root / split)).items():
-        cache, paths = scratch / "features" / split / f"{name}.npz", paths[: IMAGES_A_CLASS[split]]
+        cache = scratch / "features" / f"{split}{sample or ''}" / f"{name}.npz"
+        paths = (
+            rng.permutation(paths)[:sample].tolist() if sample else paths[: IMAGES_A_CLASS[split]]
+        )
         if not cache.exists():
             _, hashes, features = zip(*embedder.all_or_none(paths, False).values(), strict=True)
             cache.parent.mkdir(parents=True, exist_ok=True)
@@ -39,9 +43,9 @@ def embedded(root: Path, scratch: Path, split: str) -> Classes:
     return classes
 
 
-def training_images(root: Path, scratch: Path) -> Classes:
+def training_images(root: Path, scratch: Path, sample: int = 0) -> Classes:
     """Without the later copy of an image that is in two classes, which `learn` would refuse."""
-    classes = embedded(root, scratch, "train")
+    classes = embedded(root, scratch, "train", sample)
     by_place = sorted((pair for group in classes for pair in enumerate(group)), key=lambda p: -p[0])
     earliest = {example.hash: example for _, example in by_place}
     return [
@@ -88,7 +92,7 @@ def first(classes: Classes, count: int) -> Classes:
     return [group[:count] for group in classes]
 
 
-def uneven(train: Classes, draw: int) -> tuple[Classes, np.ndarray]:
+def draw_uneven(train: Classes, draw: int) -> tuple[Classes, np.ndarray]:
     """30 classes of 3 random images beside 70 of 20, and which classes are small."""
     random = np.random.default_rng(draw)
     is_small = random.permutation(len(train)) < 30
@@ -115,7 +119,7 @@ def defaults(root: Path, scratch: Path) -> None:
         rivals = class_mean_predictions(first(train, count), features)
         best_rival = max(percent(rival == labels) for rival in rivals)
         rows.append([count, *map(percent, hits_by_gamma(first(train, count))), best_rival])
-    chosen, is_small = uneven(train, 0)
+    chosen, is_small = draw_uneven(train, 0)
     hits = hits_by_gamma(chosen)
     for name, group in (("3, beside 20", is_small[labels]), ("20, beside 3", ~is_small[labels])):
         rows.append([name, *(percent(h[group]) for h in hits), ""])
@@ -144,17 +148,24 @@ def accuracy(root: Path, scratch: Path) -> None:
         ["images a class", "ours", "mean, cosine", "mean direction", "mean, distance"], rows
     )
 
+
+def uneven(root: Path, scratch: Path) -> None:
+    """From 20 random images a class: all of them in ten calls, then some classes cut to 3."""
+    train = training_images(root, scratch, sample=20)
+    features, labels = stacked(embedded(root, scratch, "test"))
     model = empty_model()
     for start in np.random.default_rng(0).permutation(range(0, len(train), 10)):
         model = learned(first(train[start : start + 10], 20), model, start)
     at_once, in_ten = scores(learned(first(train, 20)), features), scores(model, features)
+    rival = max(percent(p == labels) for p in class_mean_predictions(train, features))
+    print(f"Top-1 {percent(at_once.argmax(axis=1) == labels):.2f}; nearest class mean {rival:.2f}")
     changed = (at_once.argmax(axis=1) != in_ten.argmax(axis=1)).sum()
     largest = np.abs(at_once - in_ten).max()
     print(f"Ten calls against one: {changed} predictions differ; scores by {largest:.0e} at most\n")
 
     draws = []
     for draw in range(5):
-        chosen, is_small = uneven(train, draw)
+        chosen, is_small = draw_uneven(train, draw)
         ours = scores(learned(chosen), features).argmax(axis=1)
         hits = (p == labels for p in (ours, class_mean_predictions(chosen, features)[0]))
         draws.append([percent(h[g]) for h in hits for g in (is_small[labels], ~is_small[labels])])

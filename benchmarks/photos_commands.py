@@ -11,8 +11,8 @@ from pathlib import Path
 import jax
 import numpy as np
 from PIL import Image
-from timing import print_table
 
+from benchmarks.timing import print_table
 from real_jax.incremental import feature_map, inputs
 from real_jax.models import backbone as backbones
 

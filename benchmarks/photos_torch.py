@@ -8,8 +8,8 @@ import timm
 import torch
 import transformers
 from PIL import Image, ImageOps
-from timing import print_table, seconds
 
+from benchmarks.timing import print_table, seconds
 from real_jax import devices
 from real_jax.cli.classifier import IMAGES_A_BATCH
 from real_jax.incremental import inputs
