@@ -10,7 +10,7 @@ import transformers
 from PIL import Image, ImageOps
 
 from benchmarks.timing import print_table, seconds
-from real_jax import devices
+from real_jax import runtime
 from real_jax.cli.classifier import IMAGES_A_BATCH
 from real_jax.incremental import inputs
 from real_jax.incremental.embedding import Embedder
@@ -56,7 +56,7 @@ def parity(folder: Path, scratch: Path) -> None:
 @torch.inference_mode()
 def embedding(folder: Path, scratch: Path) -> None:
     """Ours includes decoding. PyTorch is given its pixels for nothing."""
-    devices.use_cpu_cores(IMAGES_A_BATCH)
+    runtime.use_cpu_cores(IMAGES_A_BATCH)
     paths, rows = inputs.list_photos(folder)[:48], []
     for name in (inputs.DEFAULT_BACKBONE, "timm/resnet18.a1_in1k"):
         embed, (preprocess, network) = ours(name), original(name)

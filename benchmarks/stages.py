@@ -15,7 +15,7 @@ from etils import epath
 from PIL import Image
 
 from benchmarks.timing import matrix_rate, peak_memory_gb, print_table
-from real_jax import devices
+from real_jax import devices, runtime
 from real_jax.data.arrays import from_arrays
 from real_jax.data.folder import from_folder
 from real_jax.experiment import recipes
@@ -95,7 +95,8 @@ def measure(side, name, works, root, on_cpu):
             config, {f"{stage}.batch_size": CPU_BATCH_SIZES[name] for stage in stages}
         )
     if side == "ours":
-        devices.use_cpu_cores(config.supervised.batch_size)
+        runtime.use_cpu_cores(config.supervised.batch_size)
+        runtime.keep_freed_memory()
         rounds = our_rounds
     else:
         from benchmarks import stages_torch

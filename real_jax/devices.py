@@ -8,39 +8,16 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import platformdirs
 from jax.experimental import multihost_utils
 from jax.typing import ArrayLike
 
 from real_jax.errors import UsageError
 
 AXIS = "batch"
-_LEAST_IMAGES_A_CPU_DEVICE = 8
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def use_cpu_cores(batch_size: int) -> None:
-    """Makes one CPU device a core, as far as they divide the batch. Call it before any array.
-
-    XLA spreads one convolution over cores less well than it runs one on each.
-    """
-    flags = os.environ.get("XLA_FLAGS", "")
-    # By default XLA aborts when a device waits 40 s for another, as after a suspend.
-    os.environ["XLA_FLAGS"] = f"--xla_cpu_collective_call_terminate_timeout_seconds=86400 {flags}"
-    if jax.config.values["jax_num_cpu_devices"] < 0 and "host_platform_device_count" not in flags:
-        most = max(1, min(usable_cores(), batch_size // _LEAST_IMAGES_A_CPU_DEVICE))
-        count = max(n for n in range(1, most + 1) if batch_size % n == 0)
-        jax.config.update("jax_num_cpu_devices", count)
-
-
-def use_compilation_cache() -> None:
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        folder = platformdirs.user_cache_path("real_jax") / "compiled"
-        jax.config.update("jax_compilation_cache_dir", str(folder))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 
 
 def describe() -> str:

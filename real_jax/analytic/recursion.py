@@ -92,13 +92,13 @@ def _chunks(rows: Rows, max_traced_rows: int) -> Iterable[Rows]:
 
 def _by_woodbury(state: State, rows: Rows) -> State:
     for chunk in _chunks(rows, ROWS_A_STEP):
-        if not float64.is_traced(state):
-            jax.block_until_ready(state)  # Each step that is queued holds a copy of R.
-        state = _woodbury_step(state, chunk)
+        if float64.is_traced(state, chunk):
+            state = _traced_step(state, chunk)
+        else:  # It waits, since each step that is queued holds a copy of R.
+            state = _eager_step(jax.block_until_ready(state), chunk)
     return state
 
 
-@jax.jit
 def _woodbury_step(state: State, rows: Rows) -> State:
     """With L Lᵀ = I + X R Xᵀ and V = L⁻¹ X R: R - VᵀV, and W + Vᵀ L⁻¹ (Y - X W)."""
     x, y = _valid_or_nan(rows, state.num_classes)
@@ -117,6 +117,15 @@ def _woodbury_step(state: State, rows: Rows) -> State:
         weights=state.weights + jnp.concatenate([matmul(gain.T, residual) for gain in gains]),
         gamma=state.gamma,
     )
+
+
+_traced_step = jax.jit(_woodbury_step)
+# The default schedule takes four times the scratch memory, whose page faults cost a sixth of a
+# large step. Only an outermost jit can choose another.
+_eager_step = jax.jit(
+    _woodbury_step,
+    compiler_options={"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"},
+)
 
 
 def _valid_or_nan(rows: Rows, num_classes: int) -> tuple[jax.Array, jax.Array]:

@@ -66,10 +66,10 @@ def add_commands(commands: Any) -> None:
 
 
 def _start() -> None:
-    from real_jax import devices
+    from real_jax import runtime
 
-    devices.use_cpu_cores(IMAGES_A_BATCH)
-    devices.use_compilation_cache()
+    runtime.use_cpu_cores(IMAGES_A_BATCH)
+    runtime.use_compilation_cache()
     # Pillow warns of odd metadata, and of sizes below our own limit.
     warnings.filterwarnings("ignore", module=r"PIL\.")
 

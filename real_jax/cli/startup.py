@@ -46,14 +46,15 @@ def parse_overrides(arguments: list[str]) -> dict[str, str]:
 
 def start(options: argparse.Namespace) -> tuple[Any, str]:
     """The config and the workdir, with the devices set up for them."""
-    from real_jax import devices
+    from real_jax import devices, runtime
     from real_jax.experiment import checks
     from real_jax.experiment.config import load_config, override
 
     config = override(load_config(options.config), parse_overrides(options.overrides))
     checks.check_values(config)
-    devices.use_cpu_cores(math.gcd(*(config[stage].batch_size for stage in checks.STAGES)))
-    devices.use_compilation_cache()
+    runtime.use_cpu_cores(math.gcd(*(config[stage].batch_size for stage in checks.STAGES)))
+    runtime.use_compilation_cache()
+    runtime.keep_freed_memory()
     _join_hosts(options)
     if not devices.same_on_all_hosts(config.to_json_best_effort(sort_keys=True)):
         raise UsageError("The hosts have different configs. Run the same command on each.")

@@ -10,6 +10,7 @@ from jax import lax
 
 _LAYOUT = ("NHWC", "HWIO", "NHWC")
 _PIXELS_A_CHUNK = 4096
+_IMAGES_A_CHUNK = 8  # More, read in step, would evict each other from one cache set.
 
 
 class Conv(nn.Module):
@@ -58,7 +59,8 @@ def _kernel_gradient_in_chunks(
 ) -> jax.Array:
     """The gradient needs x transposed, which is slow unless the images fit in the CPU's cache."""
     count, size = len(x), len(kernel)
-    most = max(1, _PIXELS_A_CHUNK // (cotangent.shape[1] * cotangent.shape[2]))
+    in_cache = min(_IMAGES_A_CHUNK, _PIXELS_A_CHUNK // (x.shape[1] * x.shape[2]))
+    most = max(1, in_cache, kernel.size * count // x.size)  # Each chunk rewrites the whole sum.
     chunk = max(n for n in range(1, most + 1) if count % n == 0)
     padding = [
         (size // 2, (cotangent.shape[axis] - 1) * stride + size - x.shape[axis] - size // 2)
