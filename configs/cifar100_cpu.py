@@ -18,4 +18,5 @@ def get_config() -> ConfigDict:
     config.simsiam.update(epochs=5, batch_size=128, reference_batch_size=128, width=512)
     config.simsiam.update(learning_rate=0.2, min_area=0.3, constant_predictor_rate=True)
     config.red.update(epochs=10, learning_rate=0.2)
+    config.analytic.mirror = True
     return config
