@@ -26,11 +26,16 @@ def check_export(config: ConfigDict, folder: str) -> None:
 
 
 def export_model(folder: str, curriculum: Curriculum, setup: Setup) -> None:
-    """With the run's γ and training images. Like every model, it has calibrated scores."""
+    """With the run's training images. Like every model, it has calibrated scores."""
     mapping, labels = setup.feature_map, curriculum.train.labels
     first_phase = setup.train.between(0, curriculum.seen[0]).features
     gamma = setup.head.absolute_gamma(functools.partial(expand, buffer=mapping.buffer), first_phase)
+    # A fixed small γ would fail later, when added images bring their number near the width.
+    is_safe = setup.head.relative_gamma or len(labels) >= 2 * mapping.buffer.shape[1]
     hashes = ledger.content_hashes(curriculum.train, mapping.backbone.preprocessing)
     names = [curriculum.class_names[label] for label in labels]
-    store.create(folder, model.from_features(mapping, setup.unscaled, names, hashes, gamma))
+    learned = model.from_features(
+        mapping, setup.unscaled, names, hashes, gamma if is_safe else None
+    )
+    store.create(folder, learned)
     say(f"model: {folder}")

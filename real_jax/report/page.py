@@ -13,13 +13,13 @@ h2 { margin-top: 2.5rem }
 .table { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .3rem .7rem; border-bottom: 1px solid #ddd; text-align: right }
-th { border-color: #333; vertical-align: bottom }
+th { border-color: #333; vertical-align: bottom; min-width: 4em }
 td { white-space: nowrap }
 .label { text-align: left; white-space: normal }
 p { color: #555 }
-.figures { display: flex; flex-wrap: wrap; gap: 1rem }
-img { flex: 1 1 28rem; min-width: 0; max-width: min(100%, 42rem); object-fit: contain }
-img.wide { flex-basis: 100%; max-width: 100% }
+.figures { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 28rem), 1fr)) }
+img { width: 100% }
+img.wide { grid-column: 1 / -1 }
 """
 
 

@@ -63,11 +63,15 @@ def group_variants(name: str, variants: list[Results], ignored: tuple[str, ...] 
             if value != first.get(key) and key not in _NOT_SETTINGS + ignored
         ]
         label = ", ".join(changed)
-        seeds = [run["config"]["seed"] for run in groups.get((name, label), [])]
-        if results["config"]["seed"] in seeds and not ignored:  # The data or the code differed.
+        earlier = groups.get((name, label), [])
+        if any(_same(run, results, ("seed", *ignored)) for run in earlier):  # Other data or code.
             label = ", ".join([*changed, f"variant {results['variant']}"])
         groups.setdefault((name, label), []).append(results)
     return groups
+
+
+def _same(a: Results, b: Results, keys: tuple[str, ...]) -> bool:
+    return all(a["config"][key] == b["config"][key] for key in keys)
 
 
 def runs_table(groups: Groups) -> Table:

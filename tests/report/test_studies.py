@@ -110,6 +110,14 @@ def test_published_figures_appear_only_for_the_same_protocol(workdir):
         assert published.benchmark_of(other) is None
 
 
+def test_a_rerun_on_other_data_is_not_taken_for_another_seed(workdir):
+    run = read_json(workdir / "results.json")
+    other_seed = run | {"variant": "b", "config": run["config"] | {"seed": 1}}
+    for ignored in ((), ("phases",)):
+        groups = summaries.group_variants("w", [run, other_seed, run | {"variant": "c"}], ignored)
+        assert {label: len(runs) for (_, label), runs in groups.items()} == {"": 2, "variant c": 1}
+
+
 def test_a_report_on_nothing_is_refused(tmp_path, capsys):
     assert main(["report", str(tmp_path)]) == 2
     assert "no finished run" in capsys.readouterr().err
