@@ -1,4 +1,4 @@
-"""A convolution whose weight gradient suits XLA's CPU kernels."""
+"""A convolution that takes the fastest route on a CPU, and XLA's own elsewhere."""
 
 import functools
 from typing import Any
@@ -8,7 +8,11 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from real_jax.models import winograd
+
 _LAYOUT = ("NHWC", "HWIO", "NHWC")
+_LEAST_WINOGRAD_CHANNELS = 48  # With fewer, its transforms cost more than it saves.
+_CHANNELS_AT_ONCE = 32  # XLA's CPU kernels take as long for fewer output channels.
 _PIXELS_A_CHUNK = 4096
 _IMAGES_A_CHUNK = 8  # More, read in step, would evict each other from one cache set.
 
@@ -30,48 +34,81 @@ class Conv(nn.Module):
         return convolve(x.astype(self.dtype), kernel.astype(self.dtype), self.stride)
 
 
-def _plain(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    padding = [(len(kernel) // 2,) * 2] * 2
-    return lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, dimension_numbers=_LAYOUT)
+def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    if jax.default_backend() != "cpu":
+        return _plain(x, kernel, (stride, stride), len(kernel) // 2)
+    is_wide = min(kernel.shape[2:]) >= _LEAST_WINOGRAD_CHANNELS and x.shape[1] >= winograd.TILE
+    if (len(kernel), stride) == (3, 1) and is_wide and x.dtype == jnp.float32:
+        return winograd.convolve(x, kernel)
+    return _direct(x, kernel, stride)
 
 
-convolve = jax.custom_vjp(_plain, nondiff_argnums=(2,))
+def _plain(x: jax.Array, kernel: jax.Array, strides: tuple[int, int], pad: int) -> jax.Array:
+    return lax.conv_general_dilated(x, kernel, strides, [(pad, pad)] * 2, dimension_numbers=_LAYOUT)
+
+
+def _pixels_at_once(x: jax.Array, kernel: jax.Array, stride: int) -> int:
+    is_narrow = 2 * kernel.shape[-1] <= _CHANNELS_AT_ONCE
+    return 2 if is_narrow and stride == 1 and x.shape[2] % 2 == 0 else 1
+
+
+def _widen(kernel: jax.Array, pixels: int) -> jax.Array:
+    """The kernel whose output channels are those of `pixels` neighbours in a row."""
+    shifts = [((0, 0), (left, pixels - 1 - left), (0, 0), (0, 0)) for left in range(pixels)]
+    return jnp.concatenate([jnp.pad(kernel, shift) for shift in shifts], axis=-1)
+
+
+def _widened(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    pixels = _pixels_at_once(x, kernel, stride)
+    y = _plain(x, _widen(kernel, pixels), (stride, stride * pixels), len(kernel) // 2)
+    return y.reshape(*y.shape[:2], -1, kernel.shape[-1])
+
+
+_direct = jax.custom_vjp(_widened, nondiff_argnums=(2,))
 
 
 def _forward(x: jax.Array, kernel: jax.Array, stride: int) -> tuple[jax.Array, Any]:
-    return _plain(x, kernel, stride), (x, kernel)
+    return _widened(x, kernel, stride), (x, kernel)
 
 
 def _backward(stride: int, saved: Any, cotangent: jax.Array) -> tuple[jax.Array, jax.Array]:
-    _, pull_back = jax.vjp(functools.partial(_plain, stride=stride), *saved)
-    x_gradient, kernel_gradient = pull_back(cotangent)
-    if jax.default_backend() == "cpu":
-        x, kernel = saved
-        kernel_gradient = _kernel_gradient_in_chunks(x, kernel, cotangent, stride)
+    x, kernel = saved
+    if stride == 1:
+        x_gradient = _widened(cotangent, kernel[::-1, ::-1].swapaxes(2, 3), 1)
+    else:
+        (x_gradient,) = jax.vjp(lambda x: _widened(x, kernel, stride), x)[1](cotangent)
+    pixels = _pixels_at_once(x, kernel, stride)
+    wide, narrow = jax.vjp(functools.partial(_widen, pixels=pixels), kernel)
+    cotangent = cotangent.reshape(*cotangent.shape[:2], -1, wide.shape[-1])
+    (kernel_gradient,) = narrow(
+        _kernel_gradient_in_chunks(x, wide, cotangent, (stride, stride * pixels))
+    )
     return x_gradient, kernel_gradient
 
 
-convolve.defvjp(_forward, _backward)
+_direct.defvjp(_forward, _backward)
 
 
 def _kernel_gradient_in_chunks(
-    x: jax.Array, kernel: jax.Array, cotangent: jax.Array, stride: int
+    x: jax.Array, kernel: jax.Array, cotangent: jax.Array, strides: tuple[int, int]
 ) -> jax.Array:
     """The gradient needs x transposed, which is slow unless the images fit in the CPU's cache."""
-    count, size = len(x), len(kernel)
+    count, pad = len(x), len(kernel) // 2
     in_cache = min(_IMAGES_A_CHUNK, _PIXELS_A_CHUNK // (x.shape[1] * x.shape[2]))
     most = max(1, in_cache, kernel.size * count // x.size)  # Each chunk rewrites the whole sum.
     chunk = max(n for n in range(1, most + 1) if count % n == 0)
     padding = [
-        (size // 2, (cotangent.shape[axis] - 1) * stride + size - x.shape[axis] - size // 2)
-        for axis in (1, 2)
+        (pad, (outputs - 1) * stride + size - side - pad)
+        for outputs, stride, size, side in zip(
+            cotangent.shape[1:3], strides, kernel.shape[:2], x.shape[1:3], strict=True
+        )
     ]
 
     # Transposed by hand: inside a loop, XLA has a fast kernel for this layout alone.
     def add_chunk(total: jax.Array, pair: list[jax.Array]) -> tuple[jax.Array, None]:
         images, window = pair[0].transpose(3, 1, 2, 0), pair[1].transpose(1, 2, 0, 3)
         return total + lax.conv_general_dilated(
-            images, window, (1, 1), padding, rhs_dilation=(stride,) * 2, dimension_numbers=_LAYOUT
+            images, window, (1, 1), padding, rhs_dilation=strides, dimension_numbers=_LAYOUT
         ), None
 
     chunks = [array.reshape(-1, chunk, *array.shape[1:]) for array in (x, cotangent)]

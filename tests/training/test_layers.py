@@ -13,22 +13,34 @@ from real_jax.models.resnet import ResNet
 
 
 @pytest.mark.parametrize(
-    ("count", "side", "size", "stride"),
-    [(8, 32, 3, 1), (6, 33, 3, 2), (3, 8, 1, 2), (2, 70, 7, 2), (5, 1, 3, 2), (3, 4, 3, 1)],
+    ("shape", "size", "stride", "outputs"),
+    [
+        ((8, 32, 33, 3), 3, 1, 4),
+        ((6, 33, 34, 3), 3, 2, 4),
+        ((3, 8, 9, 3), 1, 2, 4),
+        ((2, 70, 71, 3), 7, 2, 4),
+        ((5, 1, 2, 3), 3, 2, 4),
+        ((3, 5, 6, 16), 3, 1, 16),  # Two pixels at once.
+        ((3, 5, 6, 20), 1, 1, 8),
+        ((3, 8, 8, 48), 3, 1, 64),  # Winograd's, on whole tiles and on cut ones.
+        ((2, 7, 13, 64), 3, 1, 48),
+    ],
 )
-def test_convolution_gradients(count, side, size, stride):
+def test_convolution_and_its_gradients(shape, size, stride, outputs):
     rng = np.random.default_rng(0)
-    x, kernel = rng.normal(size=(count, side, side + 1, 3)), rng.normal(size=(size, size, 3, 4))
+    x = rng.normal(size=shape).astype(np.float32)
+    kernel = rng.normal(size=(size, size, shape[-1], outputs)).astype(np.float32)
 
     def reference(x, kernel, stride):
-        layer = nn.Conv(4, (size, size), stride, padding=size // 2, use_bias=False)
+        layer = nn.Conv(outputs, (size, size), stride, padding=size // 2, use_bias=False)
         return layer.apply({"params": {"kernel": kernel}}, x)
 
-    def gradients(function):
-        return jax.jit(jax.grad(lambda *a: jnp.sin(function(*a, stride)).sum(), (0, 1)))(x, kernel)
+    def values(function):
+        y, pull_back = jax.vjp(lambda *a: function(*a, stride), x, kernel)
+        return y, *pull_back(jax.random.normal(jax.random.key(0), y.shape))
 
-    for ours, expected in zip(gradients(convolve), gradients(reference), strict=True):
-        np.testing.assert_allclose(ours, expected, atol=1e-4 * np.abs(expected).max())
+    for ours, expected in zip(jax.jit(lambda: values(convolve))(), values(reference), strict=True):
+        np.testing.assert_allclose(ours, expected, atol=1e-5 * np.abs(expected).max())
 
 
 def test_batch_norm_over_four_devices_is_plain_batch_norm():
