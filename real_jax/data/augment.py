@@ -4,11 +4,10 @@ import dataclasses
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
+from real_jax.data import colour
+from real_jax.data.trivial_augment import trivial_augment
 from real_jax.preprocessing import Preprocessing
-
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,11 +18,13 @@ class Augmentation:
         flip: Whether half of the views are mirrored.
         colour: Whether SimSiam's colour jitter and greying apply.
         blur: The share of views that are blurred.
+        trivial: Whether TrivialAugment applies.
     """
 
     flip: bool = True
     colour: bool = False
     blur: float = 0.0
+    trivial: bool = False
 
 
 def augment(
@@ -54,14 +55,12 @@ def _distort(key: jax.Array, image: jax.Array, augmentation: Augmentation) -> ja
         image = jnp.where(flip < 0.5, image[:, ::-1], image)
     if augmentation.colour:
         image = jnp.where(jitter < 0.8, _jitter(image, *(2 * s - 1 for s in strengths)), image)
-        image = jnp.where(grey < 0.2, _grey(image), image)
+        image = jnp.where(grey < 0.2, colour.grey(image), image)
     if augmentation.blur:
         image = jnp.where(blur < augmentation.blur, _blur(image, 0.1 + 1.9 * blur_radius), image)
+    if augmentation.trivial:
+        image = trivial_augment(jax.random.fold_in(key, 1), image)
     return image
-
-
-def _grey(image: jax.Array) -> jax.Array:
-    return (image * _LUMA).sum(axis=-1, keepdims=True)
 
 
 def _jitter(
@@ -71,27 +70,11 @@ def _jitter(
     saturation: jax.Array,
     hue: jax.Array,
 ) -> jax.Array:
-    """Strengths lie in [-1, 1]. The first three are SimSiam's blends."""
-
-    def away_from(origin: jax.Array | float, image: jax.Array, strength: jax.Array) -> jax.Array:
-        return jnp.clip(image + 0.4 * strength * (image - origin), 0, 1)
-
-    image = away_from(0.0, image, brightness)
-    image = away_from(_grey(image).mean(), image, contrast)
-    image = away_from(_grey(image), image, saturation)
-    return _shift_hue(image, 0.1 * hue)
-
-
-def _shift_hue(image: jax.Array, turns: jax.Array) -> jax.Array:
-    """Continuous at ties. dm_pix's tests `red == maximum`, and goes wrong under jax 0.11's jit."""
-    red, green, blue = jnp.split(image, 3, axis=-1)
-    value = image.max(axis=-1, keepdims=True)
-    chroma = value - image.min(axis=-1, keepdims=True)
-    unit = 1 / jnp.maximum(chroma, 1e-12)
-    not_red = jnp.where(green >= blue, 2 + (blue - red) * unit, 4 + (red - green) * unit)
-    sixths = jnp.where((red >= green) & (red >= blue), (green - blue) * unit, not_red)
-    place = (sixths + 6 * turns + np.array([5, 3, 1], np.float32)) % 6
-    return value - chroma * jnp.clip(jnp.minimum(place, 4 - place), 0, 1)
+    """SimSiam's, for strengths in [-1, 1]."""
+    image = colour.brighten(image, 0.4 * brightness)
+    image = colour.add_contrast(image, 0.4 * contrast)
+    image = colour.saturate(image, 0.4 * saturation)
+    return colour.shift_hue(image, 0.1 * hue)
 
 
 def _blur(image: jax.Array, sigma: jax.Array) -> jax.Array:

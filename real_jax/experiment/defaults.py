@@ -33,11 +33,12 @@ def cifar100() -> ConfigDict:
         "pretrained": "",
         "pretrained_size": 0,
     }
-    supervised_views = {"min_area": 1.0, "shift": 0.125}
+    supervised_views = {"min_area": 1.0, "shift": 0.125, "trivial_augment": False}
     config.supervised = {
         **_schedule(160, 128, 0.1, milestones=(0.5, 0.75)),
         **supervised_views,
         "loss": "supervised",
+        "label_smoothing": 0.0,
     }
     config.simsiam = {
         **_schedule(800, 512, 0.06),

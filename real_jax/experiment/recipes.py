@@ -76,7 +76,7 @@ def recipe_of(config: ConfigDict, name: str, num_classes: int, num_images: int) 
     else:
         network = Classifier(backbone, num_classes)
         crops = Crops(min_area=config.supervised.min_area, shift=config.supervised.shift)
-        augmentation = Augmentation(config.data.flip)
+        augmentation = Augmentation(config.data.flip, trivial=config.supervised.trivial_augment)
 
     loss = plugins.resolve("loss", stage.loss, LOSSES)
     parameters = inspect.signature(loss).parameters

@@ -4,7 +4,8 @@ import jax
 import numpy as np
 from PIL import Image
 
-from real_jax.data.augment import Augmentation, _shift_hue, augment, crop
+from real_jax.data.augment import Augmentation, augment, crop
+from real_jax.data.colour import shift_hue
 from real_jax.data.crops import Crops, sample_boxes
 from real_jax.preprocessing import Preprocessing
 
@@ -50,7 +51,7 @@ def test_hue_turns_as_in_hsv():
     pixels = np.concatenate([IMAGE.reshape(-1, 3), IMAGE.reshape(-1, 3) // 128 * 255]) / 255
     hsv = (colorsys.rgb_to_hsv(*pixel) for pixel in pixels)
     expected = [colorsys.hsv_to_rgb((h - 0.07) % 1, s, v) for h, s, v in hsv]
-    np.testing.assert_allclose(jax.jit(_shift_hue)(pixels, -0.07), expected, atol=1e-5)
+    np.testing.assert_allclose(jax.jit(shift_hue)(pixels, -0.07), expected, atol=1e-5)
 
 
 def test_blur_smooths_and_keeps_brightness():
