@@ -8,11 +8,11 @@ from etils import epath
 
 from benchmarks.timing import print_table
 from real_jax import analytic
+from real_jax.classifier import class_statistics, inputs
+from real_jax.classifier import model as models
+from real_jax.classifier.embedding import Embedder
+from real_jax.classifier.model import Example, Model
 from real_jax.data import photos
-from real_jax.incremental import class_statistics, inputs
-from real_jax.incremental import model as models
-from real_jax.incremental.embedding import Embedder
-from real_jax.incremental.model import Example, Model
 
 IMAGES_A_CLASS = {"train": 80, "test": 100}
 HELD_OUT = 20

@@ -13,7 +13,8 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.timing import print_table
-from real_jax.incremental import feature_map, inputs
+from real_jax.classifier import inputs
+from real_jax.incremental import feature_map
 from real_jax.models import backbone as backbones
 
 
@@ -62,14 +63,17 @@ def memory(root: Path, scratch: Path) -> None:
     pixels = np.zeros((1, 224, 224, 3), np.float32)
     variables = backbones.build(architecture).init(jax.random.key(0), pixels, False)
     light = dataclasses.replace(default.backbone, architecture=architecture, variables=variables)
+    # CIFAR-100 has a few images in two classes, which `learn` refuses.
+    paths = [*inputs.list_photos(root / "test"), *inputs.list_photos(root / "train" / "apple")]
+    distinct = list({Image.open(path).tobytes(): path for path in paths}.values())
     rows = []
     for count in (1000, 10000):
         with tempfile.TemporaryDirectory(dir=scratch) as name:
             work = Path(name)
             mapping = dataclasses.replace(default, backbone=light)
             feature_map.save(work / "run" / feature_map.FILE_NAME, mapping)
-            for path in inputs.list_photos(root / "test")[:count]:
-                link = work / "photos" / Path(path).relative_to(root / "test")
+            for path in distinct[:count]:
+                link = work / "photos" / Path(path).parent.name / Path(path).name
                 link.parent.mkdir(parents=True, exist_ok=True)
                 link.symlink_to(Path(path).resolve())
             learn = run("learn", work / "model", work / "photos", "--backbone", work / "run")

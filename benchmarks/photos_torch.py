@@ -11,9 +11,9 @@ from PIL import Image, ImageOps
 
 from benchmarks.timing import print_table, seconds
 from real_jax import runtime
+from real_jax.classifier import inputs
+from real_jax.classifier.embedding import Embedder
 from real_jax.cli.classifier import IMAGES_A_BATCH
-from real_jax.incremental import inputs
-from real_jax.incremental.embedding import Embedder
 from real_jax.models.pretrained import PINS
 
 Embed = Callable[[Sequence[str]], np.ndarray]

@@ -10,7 +10,7 @@ from safetensors.numpy import load_file
 
 from real_jax import analytic, files
 from real_jax.data import protocol
-from real_jax.experiment import classifier, defaults
+from real_jax.experiment import defaults, phase_setup
 from real_jax.experiment.config import override
 from real_jax.experiment.interruptions import Interruptions
 from real_jax.experiment.run import open_dataset
@@ -25,7 +25,7 @@ def main(workdir):
     split = {key: config.data[key] for key in ("order_seed", "base_share", "holdout")}
     curriculum = protocol.plan(open_dataset(config, workdir), phases=config.phases, **split)
     backbone = feature_map.load(workdir / feature_map.FILE_NAME).backbone
-    setup = classifier.prepare(config, workdir, curriculum, backbone, Interruptions(np.inf))
+    setup = phase_setup.prepare(config, workdir, curriculum, backbone, Interruptions(np.inf))
 
     statistics = analytic.init_statistics(config.analytic.width, curriculum.seen[-1])
     for rows in np.array_split(np.arange(len(curriculum.train)), -(-len(curriculum.train) // 8192)):

@@ -8,10 +8,10 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `real-jax --help` and `real_jax.analytic` do not wait for them.
 _MODULE_OF = {
-    **dict.fromkeys(("learn", "forget", "retire", "merge", "info"), "incremental.editing"),
-    **dict.fromkeys(("predict", "Predictor"), "incremental.prediction"),
-    "evaluate": "incremental.evaluation",
-    "AnalyticClassifier": "incremental.estimator",
+    **dict.fromkeys(("learn", "forget", "retire", "merge", "info"), "classifier.editing"),
+    **dict.fromkeys(("predict", "Predictor"), "classifier.prediction"),
+    "evaluate": "classifier.evaluation",
+    "AnalyticClassifier": "classifier.estimator",
     "UsageError": "errors",
 }
 

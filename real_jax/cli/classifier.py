@@ -101,7 +101,7 @@ def _predict(options: argparse.Namespace) -> None:
 
 def _evaluate(options: argparse.Namespace) -> None:
     _start()
-    from real_jax.incremental import confusion
+    from real_jax.classifier import confusion
     from real_jax.progress import say
 
     evaluation = real_jax.evaluate(

@@ -6,12 +6,13 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from real_jax.report.tables import Table, aligned
 from real_jax.spreadsheets import as_text
 
 if TYPE_CHECKING:
-    from real_jax.incremental.editing import Change
-    from real_jax.incremental.evaluation import Evaluation
-    from real_jax.incremental.prediction import Prediction
+    from real_jax.classifier.editing import Change
+    from real_jax.classifier.evaluation import Evaluation
+    from real_jax.classifier.prediction import Prediction
 
 UNKNOWN = "unknown"
 _DECIMALS = 4
@@ -23,10 +24,8 @@ def printable(value: object) -> str:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
-    cells = [header, *([printable(cell) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        print("  ".join(cell.ljust(n) for cell, n in zip(row, widths, strict=True)).rstrip())
+    cells = [[printable(cell) for cell in row] for row in rows]
+    print(*aligned(Table("", list(header), cells, num_labels=len(header))), sep="\n")
 
 
 def print_change(model: str, change: "Change") -> None:

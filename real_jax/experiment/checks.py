@@ -45,7 +45,7 @@ _RULES: dict[str, Rule] = {
     "widths": _list_of(_POSITIVE, int, range(1, 99)),
     "backbone.pretrained_size": _NOT_NEGATIVE,
     "analytic.sharpness": _POSITIVE,
-    "analytic.compensation": _NOT_NEGATIVE,
+    **dict.fromkeys(("analytic.compensation", "analytic.gamma_floor"), _NOT_NEGATIVE),
     "min_area": (lambda v: 0 < v <= 1, "above 0 and at most 1"),
     "milestones": _list_of(_SHARE, int | float, range(99)),
     "grids": _list_of(_NOT_NEGATIVE, int, range(99)),

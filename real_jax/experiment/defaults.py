@@ -56,6 +56,7 @@ def cifar100() -> ConfigDict:
         "width": 8192,
         "gamma": 0.1,
         "relative_gamma": False,
+        "gamma_floor": 0.3,
         "calibrate": False,
         "grids": (),
         "mirror": False,

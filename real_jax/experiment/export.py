@@ -5,10 +5,10 @@ import functools
 import jax
 from ml_collections import ConfigDict
 
+from real_jax.classifier import ledger, model, store
 from real_jax.data.protocol import Curriculum
 from real_jax.errors import UsageError
-from real_jax.experiment.classifier import Setup
-from real_jax.incremental import ledger, model, store
+from real_jax.experiment.phase_setup import Setup
 from real_jax.models.buffer import expand
 from real_jax.progress import say
 
@@ -30,12 +30,7 @@ def export_model(folder: str, curriculum: Curriculum, setup: Setup) -> None:
     mapping, labels = setup.feature_map, curriculum.train.labels
     first_phase = setup.train.between(0, curriculum.seen[0]).features
     gamma = setup.head.absolute_gamma(functools.partial(expand, buffer=mapping.buffer), first_phase)
-    # A fixed small γ would fail later, when added images bring their number near the width.
-    is_safe = setup.head.relative_gamma or len(labels) >= 2 * mapping.buffer.shape[1]
     hashes = ledger.content_hashes(curriculum.train, mapping.backbone.preprocessing)
     names = [curriculum.class_names[label] for label in labels]
-    learned = model.from_features(
-        mapping, setup.unscaled, names, hashes, gamma if is_safe else None
-    )
-    store.create(folder, learned)
+    store.create(folder, model.from_features(mapping, setup.unscaled, names, hashes, gamma))
     say(f"model: {folder}")

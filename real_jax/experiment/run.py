@@ -7,7 +7,7 @@ from real_jax import devices, files
 from real_jax.data import protocol, sources
 from real_jax.data.dataset import Dataset
 from real_jax.data.protocol import Curriculum
-from real_jax.experiment import backbone_stages, checks, classifier, export, results
+from real_jax.experiment import backbone_stages, checks, export, phase_setup, results
 from real_jax.experiment.analytic_stage import run_phases
 from real_jax.experiment.backbone_stages import Frozen
 from real_jax.experiment.interruptions import Interruptions
@@ -38,7 +38,7 @@ def run(
     """
     say(f"devices: {devices.describe()}")
     checks.check_values(config)
-    classifier.head_class_of(config)
+    phase_setup.head_class_of(config)
     if save_model:
         export.check_export(config, save_model)
     workdir = files.locate(workdir)
@@ -48,7 +48,7 @@ def run(
         checks.check_training(config, curriculum.num_base)
         frozen = _freeze_backbone(config, workdir, curriculum, edited, interruptions)
         with interruptions.listening():
-            setup = classifier.prepare(config, workdir, curriculum, frozen.backbone, interruptions)
+            setup = phase_setup.prepare(config, workdir, curriculum, frozen.backbone, interruptions)
             variant = workdir / "variants" / setup.key
             phases = run_phases(
                 variant, setup.head, setup.train, setup.test, curriculum.seen, interruptions
@@ -97,7 +97,7 @@ def _freeze_backbone(
 
         backbone = pretrained.load(config.backbone.pretrained, config.backbone.pretrained_size)
         return Frozen(backbone, stages={})
-    classifier.check_pooling(config, backbone_stages.untrained_backbone(config))
+    phase_setup.check_pooling(config, backbone_stages.untrained_backbone(config))
     planned = backbone_stages.plan_stages(config, curriculum, workdir, edited)
     with interruptions.listening():
         return backbone_stages.train_backbone(config, curriculum, planned, interruptions)

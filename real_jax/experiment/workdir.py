@@ -15,6 +15,7 @@ from etils import epath
 
 from real_jax import devices, files
 from real_jax.errors import UsageError
+from real_jax.settings import flatten
 
 FORMAT = 1
 Edited = Literal["ask", "rerun", "reuse"]
@@ -87,7 +88,8 @@ def find_stage(
     workdir: epath.Path, name: str, settings: dict[str, Any], source: str, edited: Edited
 ) -> StageFolder:
     """The folder of a stage. It writes nothing, so all questions come before any training."""
-    stem = f"{name}-{key_of(settings)}"
+    # Without what is off, so that an option of a later release leaves earlier stages' keys alone.
+    stem = f"{name}-{key_of({key: value for key, value in flatten(settings).items() if value})}"
     records = sorted(
         (workdir / "stages").glob(f"{stem}-*/stage.json"), key=lambda p: p.stat().mtime
     )

@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 from real_jax.incremental import ridge
 from real_jax.incremental.calibration import calibrate
 from real_jax.models import buffer as buffers
+from real_jax.progress import say
 
 Memory = dict[str, Any]  # Arrays and `analytic.State`s by name; empty before the first phase.
 
@@ -33,6 +34,7 @@ class Head(abc.ABC):
         gamma: The ridge penalty.
         relative_gamma: Whether `gamma` is in units of the first phase's mean squared row norm.
         calibrate: Whether ridge scores are made independent of each class's image count.
+        gamma_floor: The least absolute γ, in those units, if the first phase has few images.
         seed: For whatever else the head draws.
     """
 
@@ -40,6 +42,7 @@ class Head(abc.ABC):
     gamma: float = 0.1
     relative_gamma: bool = False
     calibrate: bool = False
+    gamma_floor: float = 0.0
     seed: int = 0
 
     @abc.abstractmethod
@@ -53,6 +56,12 @@ class Head(abc.ABC):
     def absolute_gamma(self, expand: ridge.Expand, first_phase: np.ndarray) -> float:
         if self.relative_gamma:
             return self.gamma * ridge.mean_square_norm(expand, first_phase)
+        # With about as many rows as columns, a small γ fits the noise.
+        if self.gamma_floor and len(first_phase) < 2 * self.buffer.shape[1]:
+            floor = self.gamma_floor * ridge.mean_square_norm(expand, first_phase)
+            if floor > self.gamma:
+                say(f"γ is {floor:.3g}, from analytic.gamma_floor: the first phase has few images")
+                return floor
         return self.gamma
 
     def fit_ridge(

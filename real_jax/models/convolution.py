@@ -11,7 +11,6 @@ from jax import lax
 from real_jax.models import winograd
 
 _LAYOUT = ("NHWC", "HWIO", "NHWC")
-_LEAST_WINOGRAD_CHANNELS = 48  # With fewer, its transforms cost more than it saves.
 _CHANNELS_AT_ONCE = 32  # XLA's CPU kernels take as long for fewer output channels.
 _PIXELS_A_CHUNK = 4096
 _IMAGES_A_CHUNK = 8  # More, read in step, would evict each other from one cache set.
@@ -37,8 +36,7 @@ class Conv(nn.Module):
 def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     if jax.default_backend() != "cpu":
         return _plain(x, kernel, (stride, stride), len(kernel) // 2)
-    is_wide = min(kernel.shape[2:]) >= _LEAST_WINOGRAD_CHANNELS and x.shape[1] >= winograd.TILE
-    if (len(kernel), stride) == (3, 1) and is_wide and x.dtype == jnp.float32:
+    if (len(kernel), stride, x.dtype) == (3, 1, jnp.float32) and winograd.pays(x, kernel):
         return winograd.convolve(x, kernel)
     return _direct(x, kernel, stride)
 

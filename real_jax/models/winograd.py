@@ -15,22 +15,30 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-TILE = 4
+_TILE = 4
 _POINTS = (0, 2 / 3, -2 / 3, 3 / 2, -3 / 2)  # They round less than the usual 0, ±1, ±2.
-_SPAN = TILE + 2
+_SPAN = _TILE + 2
+_LEAST_CHANNELS = 48  # With fewer, transforming the image costs more than it saves.
+_LEAST_PIXELS = 256  # Likewise for the kernel.
+
+
+def pays(x: jax.Array, kernel: jax.Array) -> bool:
+    count, height, width, _ = x.shape
+    is_large = min(height, width) >= _TILE and count * height * width >= _LEAST_PIXELS
+    return is_large and min(kernel.shape[2:]) >= _LEAST_CHANNELS
 
 
 def convolve(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """[n, height, width, in] with [3, 3, in, out], at stride 1 and padded by one pixel."""
     count, height, width, channels = x.shape
-    down, across = -(-height // TILE), -(-width // TILE)
+    down, across = -(-height // _TILE), -(-width // _TILE)
     x = _linear(_along_both_axes, [_tiling(height), _tiling(width)], x)
     x = x.reshape(count, _SPAN, down, _SPAN, across, channels).transpose(1, 3, 0, 2, 4, 5)
     kernel = _linear(_within_tiles, [_powers(3)], kernel.reshape(9, *kernel.shape[2:]))
     y = _at_each_point(x.reshape(_SPAN**2, -1, channels), kernel)
-    y = _linear(_within_tiles, [_powers(TILE).T], y).reshape(TILE, TILE, count, down, across, -1)
+    y = _linear(_within_tiles, [_powers(_TILE).T], y).reshape(_TILE, _TILE, count, down, across, -1)
     y = lax.optimization_barrier(y.transpose(2, 3, 0, 4, 1, 5))  # Slow if fused.
-    return y.reshape(count, down * TILE, across * TILE, -1)[:, :height, :width]
+    return y.reshape(count, down * _TILE, across * _TILE, -1)[:, :height, :width]
 
 
 def _powers(terms: int) -> np.ndarray:
@@ -40,7 +48,7 @@ def _powers(terms: int) -> np.ndarray:
 
 def _tiling(side: int) -> np.ndarray:
     """[span × tiles, side]."""
-    starts = range(0, side, TILE)
+    starts = range(0, side, _TILE)
     matrix = np.zeros((_SPAN, len(starts), starts[-1] + _SPAN))
     for tile, start in enumerate(starts):
         matrix[:, tile, start : start + _SPAN] = np.linalg.inv(_powers(_SPAN)).T

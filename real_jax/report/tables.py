@@ -35,16 +35,20 @@ class Table:
 
 
 def plain(table: Table) -> str:
+    return "\n".join([table.title, *aligned(table), table.note]).rstrip()
+
+
+def aligned(table: Table) -> list[str]:
+    """The header and the rows, in columns."""
     lines = [table.header, *table.rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    aligned = [
+    return [
         "  ".join(
             cell.ljust(width) if column < table.num_labels else cell.rjust(width)
             for column, (cell, width) in enumerate(zip(line, widths, strict=True))
-        )
+        ).rstrip()
         for line in lines
     ]
-    return "\n".join([table.title, *aligned, table.note]).rstrip()
 
 
 def markdown(table: Table) -> str:

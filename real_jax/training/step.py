@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import chex
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -17,6 +18,8 @@ from real_jax.data.batches import Batch
 from real_jax.models.networks import pooled
 from real_jax.preprocessing import Preprocessing
 from real_jax.training.losses import Metrics
+
+_NOT_MEANS = "A loss must return its mean over the batch, and a dict of further means."
 
 
 class TrainState(NamedTuple):
@@ -33,8 +36,8 @@ class TrainState(NamedTuple):
 
     step: jax.Array
     key: jax.Array
-    params: Any
-    batch_stats: Any
+    params: chex.ArrayTree
+    batch_stats: chex.ArrayTree
     optimiser: optax.OptState
     teacher: Any
 
@@ -94,6 +97,7 @@ def device_step(
         variables = {"params": params, "batch_stats": state.batch_stats}
         apply = nn.apply(loss, task.network, mutable=["batch_stats"])
         (value, metrics), changed = apply(variables, views, batch.labels)
+        chex.assert_rank([value, *metrics.values()], 0, custom_message=_NOT_MEANS)
         return value, ({"loss": value, **metrics}, changed["batch_stats"])
 
     gradients, (metrics, batch_stats) = jax.grad(objective, has_aux=True)(state.params)

@@ -14,9 +14,10 @@ import pytest
 from PIL import Image
 
 import real_jax
+from real_jax.classifier import ledger, store
+from real_jax.classifier import model as models
 from real_jax.data import arrays
-from real_jax.incremental import feature_map, ledger, store
-from real_jax.incremental import model as models
+from real_jax.incremental import feature_map
 from real_jax.incremental.features import Extractor
 from tests.classifier.samples import photo, tiny_feature_map, write_classes
 

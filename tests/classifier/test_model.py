@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from real_jax import analytic
+from real_jax.classifier import class_statistics
+from real_jax.classifier import model as models
+from real_jax.classifier.model import Example
 from real_jax.errors import UsageError
-from real_jax.incremental import class_statistics
-from real_jax.incremental import model as models
-from real_jax.incremental.model import Example
 from tests.classifier.samples import DIM, tiny_feature_map
 
 NAMES = ["b", "a", "c", "a"] * 5

@@ -14,9 +14,9 @@ import numpy as np
 import pytest
 
 import real_jax
+from real_jax.classifier import inputs
+from real_jax.classifier.embedding import Embedder
 from real_jax.errors import UsageError
-from real_jax.incremental import inputs
-from real_jax.incremental.embedding import Embedder
 from real_jax.models import pretrained
 from tests.classifier.samples import photo
 

@@ -90,3 +90,11 @@ def test_metrics():
         "last_new_top1": 100.0,
         "forgetting": 50.0,
     }
+
+
+def test_few_images_raise_a_small_gamma_and_many_do_not():
+    head, x = Ridge(BUFFER, gamma_floor=0.3), np.maximum(FEATURES @ BUFFER, 0)
+    floor = 0.3 * (x[:120] ** 2).sum(1).mean()
+    assert learn(head, [3, 6])["main"].gamma == pytest.approx(floor)
+    assert learn(head, [4, 6])["main"].gamma == pytest.approx(0.1)
+    assert learn(Ridge(BUFFER, 2 * floor, gamma_floor=0.3), [3, 6])["main"].gamma > floor

@@ -22,8 +22,8 @@ from real_jax.models.resnet import ResNet
         ((5, 1, 2, 3), 3, 2, 4),
         ((3, 5, 6, 16), 3, 1, 16),  # Two pixels at once.
         ((3, 5, 6, 20), 1, 1, 8),
-        ((3, 8, 8, 48), 3, 1, 64),  # Winograd's, on whole tiles and on cut ones.
-        ((2, 7, 13, 64), 3, 1, 48),
+        ((4, 8, 8, 48), 3, 1, 64),  # Winograd's, on whole tiles and on cut ones.
+        ((3, 7, 13, 64), 3, 1, 48),
     ],
 )
 def test_convolution_and_its_gradients(shape, size, stride, outputs):

@@ -1,6 +1,7 @@
 import dataclasses
 import functools
 
+import chex
 import jax
 import numpy as np
 import pytest
@@ -37,10 +38,10 @@ def test_steps_on_one_and_on_four_devices_agree(tiny, stage):
         return jax.device_get((state, metrics["loss"]))
 
     one, four = two_steps(1), two_steps(4)
-    jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-5), one, four)
+    chex.assert_trees_all_close(one, four, atol=1e-5)
     moved = jax.tree.map(lambda a, b: np.any(a != b), start.params, one[0].params)
     assert all(jax.tree.leaves(moved["backbone"]))
-    jax.tree.map(np.testing.assert_array_equal, one[0].teacher, teacher)
+    chex.assert_trees_all_equal(one[0].teacher, teacher)
 
 
 def test_views_differ_between_images_views_devices_and_steps(tiny):

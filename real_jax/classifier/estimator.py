@@ -10,8 +10,8 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, check_scalar, validate_data
 
 from real_jax import analytic
-from real_jax.incremental import class_statistics
-from real_jax.incremental.class_statistics import DEFAULT_WIDTH, places, regroup
+from real_jax.classifier import class_statistics
+from real_jax.classifier.class_statistics import DEFAULT_WIDTH, places, regroup
 from real_jax.models.buffer import random_buffer
 
 _FLOATS = [np.float64, np.float32]

@@ -9,14 +9,15 @@ import jax
 import jax.numpy as jnp
 from etils import epath
 
+from real_jax.classifier import store
+from real_jax.classifier.class_statistics import DEFAULT_WIDTH
+from real_jax.classifier.model import refusal
 from real_jax.data import photos
 from real_jax.data.dataset import ClassName
 from real_jax.errors import UsageError
-from real_jax.incremental import feature_map, store
-from real_jax.incremental.class_statistics import DEFAULT_WIDTH
+from real_jax.incremental import feature_map
 from real_jax.incremental.feature_map import FeatureMap
 from real_jax.incremental.features import Pooling, Scaling, embed
-from real_jax.incremental.model import refusal
 from real_jax.models import pretrained
 from real_jax.models.buffer import random_buffer
 from real_jax.progress import say

@@ -9,12 +9,12 @@ import numpy as np
 from PIL import Image
 
 from real_jax import devices
+from real_jax.classifier.ledger import content_hash
+from real_jax.classifier.model import Example, refusal
 from real_jax.data import photos
 from real_jax.errors import UsageError
 from real_jax.incremental.feature_map import FeatureMap
 from real_jax.incremental.features import Extractor
-from real_jax.incremental.ledger import content_hash
-from real_jax.incremental.model import Example, refusal
 from real_jax.progress import progress, say
 
 _MOST_DECODERS = 8  # Each may hold a few copies of a full-size photo.

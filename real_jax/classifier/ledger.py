@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from real_jax.classifier.class_statistics import NO_CLASS, places
 from real_jax.data import loading
 from real_jax.data.dataset import ClassName, Split, digest
 from real_jax.errors import UsageError
-from real_jax.incremental.class_statistics import NO_CLASS, places
 from real_jax.preprocessing import Preprocessing
 
 Entry = tuple[int, ClassName | None]  # An image's hash, and its class unless that was retired.

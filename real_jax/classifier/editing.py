@@ -5,16 +5,17 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from real_jax.classifier import inputs, store
+from real_jax.classifier import model as models
+from real_jax.classifier.class_statistics import NO_CLASS
+from real_jax.classifier.embedding import Embedder
+from real_jax.classifier.ledger import Ledger
+from real_jax.classifier.model import Model
+from real_jax.classifier.store import Folder
 from real_jax.data.dataset import ClassName
 from real_jax.errors import UsageError
-from real_jax.incremental import feature_map, inputs, store
-from real_jax.incremental import model as models
-from real_jax.incremental.class_statistics import NO_CLASS
-from real_jax.incremental.embedding import Embedder
+from real_jax.incremental import feature_map
 from real_jax.incremental.feature_map import FeatureMap
-from real_jax.incremental.ledger import Ledger
-from real_jax.incremental.model import Model
-from real_jax.incremental.store import Folder
 
 
 @dataclasses.dataclass(frozen=True)

@@ -17,12 +17,13 @@ import numpy as np
 import safetensors.numpy
 
 from real_jax import analytic, files
+from real_jax.classifier import class_statistics
+from real_jax.classifier.ledger import Ledger
+from real_jax.classifier.model import Model
 from real_jax.data.photos import is_clutter
 from real_jax.errors import UsageError
-from real_jax.incremental import class_statistics, feature_map
+from real_jax.incremental import feature_map
 from real_jax.incremental.feature_map import FeatureMap
-from real_jax.incremental.ledger import Ledger
-from real_jax.incremental.model import Model
 from real_jax.models import backbone as backbones
 from real_jax.progress import say
 

@@ -3,10 +3,10 @@
 import dataclasses
 from collections import Counter
 
+from real_jax.classifier import inputs, store
+from real_jax.classifier.prediction import Predictor
 from real_jax.data.dataset import ClassName
 from real_jax.errors import UsageError
-from real_jax.incremental import inputs, store
-from real_jax.incremental.prediction import Predictor
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""The stored classifier of photos: learning, forgetting, merging and predicting."""
