@@ -11,10 +11,8 @@ from real_jax.experiment import defaults
 
 
 def get_config() -> ConfigDict:
-    config = defaults.cifar100()
+    config = defaults.improved(defaults.cifar100())
     config.backbone.update(blocks=(1, 1, 1, 1), widths=(16, 64, 128, 384), last_scale=1.0)
-    config.supervised.update(epochs=40, milestones=(), warmup=0.05, learning_rate=0.2)
-    config.analytic.update(backbone="supervised", grids=(0, 1, 1, 1), width=8192)
-    config.analytic.update(mirror=True, standardise=True, calibrate=True)
-    config.analytic.update(gamma=0.03, relative_gamma=True)
+    config.supervised.update(epochs=40, learning_rate=0.2)
+    config.analytic.width = 12288
     return config

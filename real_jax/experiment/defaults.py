@@ -1,4 +1,4 @@
-"""Every config key, with the paper's settings."""
+"""Every config key with the paper's settings, and our improvements on them."""
 
 from ml_collections import ConfigDict
 
@@ -38,7 +38,6 @@ def cifar100() -> ConfigDict:
         **_schedule(160, 128, 0.1, milestones=(0.5, 0.75)),
         **supervised_views,
         "loss": "supervised",
-        "label_smoothing": 0.0,
     }
     config.simsiam = {
         **_schedule(800, 512, 0.06),
@@ -56,7 +55,7 @@ def cifar100() -> ConfigDict:
         "width": 8192,
         "gamma": 0.1,
         "relative_gamma": False,
-        "gamma_floor": 0.3,
+        "gamma_floor": 0.1,
         "calibrate": False,
         "grids": (),
         "mirror": False,
@@ -78,6 +77,14 @@ def imagenet() -> ConfigDict:
     config.simsiam.update(blur=0.5, projector_layers=3, constant_predictor_rate=True)
     config.red.update(epochs=40, weight_decay=1e-4, teacher_weight=0.9)
     config.analytic.width = 16384
+    return config
+
+
+def improved(config: ConfigDict) -> ConfigDict:
+    """What the `*_best` configs share: the supervised stream alone, and a richer head."""
+    config.supervised.update(milestones=(), warmup=0.05)
+    config.analytic.update(backbone="supervised", grids=(0, 2, 2, 1), mirror=True, standardise=True)
+    config.analytic.update(width=16384, gamma=0.1, relative_gamma=True, calibrate=True)
     return config
 
 

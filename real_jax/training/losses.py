@@ -14,12 +14,9 @@ Metrics = dict[str, jax.Array]
 Network = Callable[[jax.Array], tuple[jax.Array, jax.Array]]
 
 
-def supervised(
-    network: Network, views: jax.Array, labels: jax.Array, *, label_smoothing: float = 0.0
-) -> tuple[jax.Array, Metrics]:
+def supervised(network: Network, views: jax.Array, labels: jax.Array) -> tuple[jax.Array, Metrics]:
     _, logits = network(views[0])
-    targets = optax.smooth_labels(jax.nn.one_hot(labels, logits.shape[-1]), label_smoothing)
-    return optax.softmax_cross_entropy(logits, targets).mean(), {"top1": _top1(logits, labels)}
+    return cross_entropy(logits, labels), {"top1": _top1(logits, labels)}
 
 
 def simsiam(network: Network, views: jax.Array, labels: jax.Array) -> tuple[jax.Array, Metrics]:
