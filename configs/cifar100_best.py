@@ -12,5 +12,5 @@ from real_jax.experiment import defaults
 
 def get_config() -> ConfigDict:
     config = defaults.improved(defaults.cifar100())
-    config.supervised.update(epochs=300, trivial_augment=True)
+    config.supervised.update(epochs=300, learning_rate=0.25, trivial_augment=True)
     return config

@@ -2,11 +2,14 @@ import importlib
 from pathlib import Path
 
 import pytest
+from etils import epath
 
 from real_jax.cli import main
-from real_jax.experiment import checks
+from real_jax.experiment import checks, phase_setup
+from real_jax.experiment.backbone_stages import untrained_backbone
 from real_jax.experiment.config import load_config, override
 from real_jax.experiment.source_digest import source_digest
+from real_jax.experiment.workdir import find_stage
 
 CONFIGS = sorted((Path(__file__).parents[2] / "configs").glob("*.py"))
 
@@ -15,7 +18,15 @@ CONFIGS = sorted((Path(__file__).parents[2] / "configs").glob("*.py"))
 def test_each_config_is_valid_by_path_and_by_name(path):
     config = load_config(str(path))
     checks.check_values(config)
+    phase_setup.check_pooling(config, untrained_backbone(config))
     assert config == load_config(path.stem)
+
+
+def test_an_option_that_is_off_leaves_a_stage_s_key_alone(tmp_path):
+    def folder(**options):
+        return find_stage(epath.Path(tmp_path), "red", {"a": {"b": 1, **options}}, "x", "ask").path
+
+    assert folder() == folder(later=False) != folder(later=True)
 
 
 def test_overrides_take_the_key_s_type():

@@ -118,6 +118,17 @@ def test_a_rerun_on_other_data_is_not_taken_for_another_seed(workdir):
         assert {label: len(runs) for (_, label), runs in groups.items()} == {"": 2, "variant c": 1}
 
 
+def test_the_best_recipe_runs_through_the_gpu_command(tmp_path, capsys):
+    changes = {"data.name": "digits", "data.image_size": 16, "data.resize": 16, "phases": 5}
+    changes |= {"backbone.blocks": "0,1,1,1", "backbone.widths": "4,8,8,8"}
+    changes |= {"supervised.epochs": 1, "analytic.width": 256}
+    command = ["paper", "table1", "--config=cifar100_best", "--seeds=1", f"--workdir={tmp_path}"]
+    assert main([*command, *(f"--config.{key}={value}" for key, value in changes.items())]) == 0
+    (run,) = runs_of(tmp_path, "table1")
+    assert list(run["stages"]) == ["supervised"] and run["last_top1"] > 50
+    assert f"{run['last_top1']:.2f}" in capsys.readouterr().out
+
+
 def test_a_report_on_nothing_is_refused(tmp_path, capsys):
     assert main(["report", str(tmp_path)]) == 2
     assert "no finished run" in capsys.readouterr().err

@@ -12,6 +12,7 @@ from real_jax import devices
 from real_jax.analytic.products import row_products
 from real_jax.data.batches import Batch
 from real_jax.experiment import recipes
+from real_jax.experiment.checks import STAGES
 from real_jax.experiment.config import load_config
 from real_jax.incremental.heads import Ridge
 from real_jax.training.step import backbone_variables, build_step, init_state
@@ -28,11 +29,14 @@ def shaped(dtype, *shape):
     return jax.ShapeDtypeStruct(shape, dtype)
 
 
-@pytest.mark.parametrize("stage", ["supervised", "simsiam", "red"])
-def test_a_train_step_lowers_in_bfloat16_without_float64(stage, monkeypatch):
+@pytest.mark.parametrize(
+    ("config", "stage"),
+    [*(("imagenet1k", stage) for stage in STAGES), ("imagenet1k_best", "supervised")],
+)
+def test_a_train_step_lowers_in_bfloat16_without_float64(config, stage, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(devices, "compute_dtype", lambda: jnp.bfloat16)
-        recipe = recipes.recipe_of(load_config("imagenet1k"), stage, 500, 640_000)
+        recipe = recipes.recipe_of(load_config(config), stage, 500, 640_000)
     state = jax.eval_shape(functools.partial(init_state, recipe.task, 0))
     if stage == "red":
         state = state._replace(teacher=backbone_variables(state))
