@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Generator
 from typing import NamedTuple
 
+import chex
 import jax
 import numpy as np
 
@@ -76,6 +77,7 @@ def train(
 
 
 def _read(metrics: Metrics, step: int) -> dict[str, float]:
+    chex.assert_rank([*metrics.values()], 0, custom_message="A loss may log only batch means.")
     values = {name: float(value) for name, value in jax.device_get(metrics).items()}
     if not math.isfinite(values["loss"]):
         raise diverged(step)

@@ -19,8 +19,6 @@ from real_jax.models.networks import pooled
 from real_jax.preprocessing import Preprocessing
 from real_jax.training.losses import Metrics
 
-_NOT_MEANS = "A loss must return its mean over the batch, and a dict of further means."
-
 
 class TrainState(NamedTuple):
     """Everything that a step reads, other than its batch.
@@ -97,7 +95,6 @@ def device_step(
         variables = {"params": params, "batch_stats": state.batch_stats}
         apply = nn.apply(loss, task.network, mutable=["batch_stats"])
         (value, metrics), changed = apply(variables, views, batch.labels)
-        chex.assert_rank([value, *metrics.values()], 0, custom_message=_NOT_MEANS)
         return value, ({"loss": value, **metrics}, changed["batch_stats"])
 
     gradients, (metrics, batch_stats) = jax.grad(objective, has_aux=True)(state.params)

@@ -95,6 +95,6 @@ def test_metrics():
 def test_few_images_raise_a_small_gamma_and_many_do_not():
     head, x = Ridge(BUFFER, gamma_floor=0.3), np.maximum(FEATURES @ BUFFER, 0)
     floor = 0.3 * (x[:120] ** 2).sum(1).mean()
-    assert learn(head, [3, 6])["main"].gamma == pytest.approx(floor)
-    assert learn(head, [4, 6])["main"].gamma == pytest.approx(0.1)
-    assert learn(Ridge(BUFFER, 2 * floor, gamma_floor=0.3), [3, 6])["main"].gamma > floor
+    larger = Ridge(BUFFER, 2 * floor, gamma_floor=0.3)
+    memories = learn(head, [3, 6]), learn(head, [4, 6]), learn(larger, [3, 6])
+    assert [float(m["main"].gamma) for m in memories] == pytest.approx([floor, 0.1, 2 * floor])

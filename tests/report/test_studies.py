@@ -125,7 +125,9 @@ def test_the_best_recipe_runs_through_the_gpu_command(tmp_path, capsys):
     command = ["paper", "table1", "--config=cifar100_best", "--seeds=1", f"--workdir={tmp_path}"]
     assert main([*command, *(f"--config.{key}={value}" for key, value in changes.items())]) == 0
     (run,) = runs_of(tmp_path, "table1")
-    assert list(run["stages"]) == ["supervised"] and run["last_top1"] > 50
+    (stage,) = (tmp_path / "stages").iterdir()
+    assert read_json(stage / "stage.json")["settings"]["augmentation"]["trivial"]
+    assert run["last_top1"] > 50
     assert f"{run['last_top1']:.2f}" in capsys.readouterr().out
 
 
