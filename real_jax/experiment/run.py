@@ -3,7 +3,7 @@
 from etils import epath
 from ml_collections import ConfigDict
 
-from real_jax import devices, files
+from real_jax import devices, files, runtime
 from real_jax.data import protocol, sources
 from real_jax.data.dataset import Dataset
 from real_jax.data.protocol import Curriculum
@@ -50,9 +50,10 @@ def run(
         with interruptions.listening():
             setup = phase_setup.prepare(config, workdir, curriculum, frozen.backbone, interruptions)
             variant = workdir / "variants" / setup.key
-            phases = run_phases(
-                variant, setup.head, setup.train, setup.test, curriculum.seen, interruptions
-            )
+            with runtime.returning_freed_memory():
+                phases = run_phases(
+                    variant, setup.head, setup.train, setup.test, curriculum.seen, interruptions
+                )
         finished = results.gather(config, curriculum, frozen, phases, variant.name)
         if devices.is_leader():
             results.write_variant(finished, variant)
@@ -60,7 +61,8 @@ def run(
                 feature_map.save(workdir / feature_map.FILE_NAME, setup.feature_map)
                 results.copy_to_top(variant, workdir)
     if save_model:
-        export.export_model(save_model, curriculum, setup)
+        with runtime.returning_freed_memory():
+            export.export_model(save_model, curriculum, setup)
     return finished
 
 

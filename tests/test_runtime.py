@@ -1,0 +1,25 @@
+import subprocess
+import sys
+
+import pytest
+
+PHASES = """
+import resource
+import numpy as np
+from real_jax import runtime
+from real_jax.incremental.heads import Ridge
+from real_jax.incremental.phases import Labelled, learn_phases
+
+runtime.keep_freed_memory()
+train = Labelled(np.random.default_rng(0).random((160, 8), np.float32), np.arange(160) // 16)
+with runtime.returning_freed_memory():
+    for _ in learn_phases(Ridge(np.eye(8, 4096, dtype=np.float32)), {}, train, [*range(1, 11)]):
+        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="The settings are glibc's.")
+def test_memory_does_not_grow_by_a_state_each_phase():
+    printed = subprocess.check_output([sys.executable, "-c", PHASES], text=True)
+    megabytes = [int(line) for line in printed.split()]
+    assert (megabytes[9] - megabytes[2]) / 7 < 35  # A state takes about 80.
