@@ -55,7 +55,7 @@ def cifar100() -> ConfigDict:
         "width": 8192,
         "gamma": 0.1,
         "relative_gamma": False,
-        "gamma_floor": 0.1,
+        "gamma_floor": 0.03,
         "calibrate": False,
         "grids": (),
         "mirror": False,
