@@ -35,14 +35,15 @@ class Conv(nn.Module):
 
 def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     if jax.default_backend() != "cpu":
-        return _plain(x, kernel, (stride, stride), len(kernel) // 2)
+        return _plain(x, kernel, (stride, stride))
     if (len(kernel), stride, x.dtype) == (3, 1, jnp.float32) and winograd.pays(x, kernel):
         return winograd.convolve(x, kernel)
     return _direct(x, kernel, stride)
 
 
-def _plain(x: jax.Array, kernel: jax.Array, strides: tuple[int, int], pad: int) -> jax.Array:
-    return lax.conv_general_dilated(x, kernel, strides, [(pad, pad)] * 2, dimension_numbers=_LAYOUT)
+def _plain(x: jax.Array, kernel: jax.Array, strides: tuple[int, int]) -> jax.Array:
+    padding = [(len(kernel) // 2,) * 2] * 2  # From its height, which widening leaves alone.
+    return lax.conv_general_dilated(x, kernel, strides, padding, dimension_numbers=_LAYOUT)
 
 
 def _pixels_at_once(x: jax.Array, kernel: jax.Array, stride: int) -> int:
@@ -58,7 +59,7 @@ def _widen(kernel: jax.Array, pixels: int) -> jax.Array:
 
 def _widened(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     pixels = _pixels_at_once(x, kernel, stride)
-    y = _plain(x, _widen(kernel, pixels), (stride, stride * pixels), len(kernel) // 2)
+    y = _plain(x, _widen(kernel, pixels), (stride, stride * pixels))
     return y.reshape(*y.shape[:2], -1, kernel.shape[-1])
 
 

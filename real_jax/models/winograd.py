@@ -48,10 +48,10 @@ def _powers(terms: int) -> np.ndarray:
 
 def _tiling(side: int) -> np.ndarray:
     """[span × tiles, side]."""
-    starts = range(0, side, _TILE)
+    starts, transform = range(0, side, _TILE), np.linalg.inv(_powers(_SPAN)).T
     matrix = np.zeros((_SPAN, len(starts), starts[-1] + _SPAN))
     for tile, start in enumerate(starts):
-        matrix[:, tile, start : start + _SPAN] = np.linalg.inv(_powers(_SPAN)).T
+        matrix[:, tile, start : start + _SPAN] = transform
     return matrix[:, :, 1 : side + 1].reshape(-1, side)
 
 
