@@ -24,13 +24,13 @@ from etils import epath
 from PIL import Image, ImageEnhance, ImageFilter
 
 from benchmarks.timing import peak_memory_gb, print_table
-from real_jax.data import loading
-from real_jax.data.augment import Augmentation, augment
-from real_jax.data.crops import Crops, sample_boxes
+from real_jax.data.augment.crops import Crops, sample_boxes
+from real_jax.data.augment.views import Augmentation, augment
 from real_jax.data.dataset import Split
-from real_jax.data.folder import from_folder
-from real_jax.data.streaming import cropped_batches
-from real_jax.preprocessing import Preprocessing
+from real_jax.data.loading import fitting
+from real_jax.data.loading.streaming import cropped_batches
+from real_jax.data.sources.folder import from_folder
+from real_jax.models.preprocessing import Preprocessing
 
 SIDE, BATCH_SIZE, REPEATS = 224, 64, 5
 CROPS = {"one view": Crops(1, 0.08), "SimSiam's two views": Crops(2, 0.2)}
@@ -115,7 +115,7 @@ def rates(paths: list[Path], scratch: Path) -> None:
     views = np.zeros((len(keys), 2, SIDE, SIDE, 3), np.uint8)
     centre, bare = core_rates(
         len(paths),
-        lambda: loading.load(split, range(len(split)), PREPROCESSING),
+        lambda: fitting.load(split, range(len(split)), PREPROCESSING),
         lambda: loader_epoch(tiny, CROPS["one view"], side=8),
     )
     (on_device,) = core_rates(len(keys), lambda: distort(keys, views).block_until_ready())

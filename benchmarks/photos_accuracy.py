@@ -12,7 +12,7 @@ from real_jax.classifier import class_statistics, inputs
 from real_jax.classifier import model as models
 from real_jax.classifier.embedding import Embedder
 from real_jax.classifier.model import Example, Model
-from real_jax.data import photos
+from real_jax.data.images import photos
 
 IMAGES_A_CLASS = {"train": 80, "test": 100}
 HELD_OUT = 20

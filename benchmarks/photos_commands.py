@@ -14,7 +14,7 @@ from PIL import Image
 
 from benchmarks.timing import print_table
 from real_jax.classifier import inputs
-from real_jax.incremental import feature_map
+from real_jax.features import feature_map
 from real_jax.models import backbone as backbones
 
 

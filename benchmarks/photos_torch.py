@@ -14,7 +14,7 @@ from real_jax import runtime
 from real_jax.classifier import inputs
 from real_jax.classifier.embedding import Embedder
 from real_jax.cli.classifier import IMAGES_A_BATCH
-from real_jax.models.pretrained import PINS
+from real_jax.models.pretrained.loading import PINS
 
 Embed = Callable[[Sequence[str]], np.ndarray]
 

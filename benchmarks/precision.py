@@ -8,14 +8,16 @@ import sys
 import numpy as np
 from safetensors.numpy import load_file
 
-from real_jax import analytic, files
+from real_jax import analytic
 from real_jax.data import protocol
-from real_jax.experiment import defaults, phase_setup
+from real_jax.experiment import defaults
 from real_jax.experiment.config import override
+from real_jax.experiment.config.data import open_dataset
 from real_jax.experiment.interruptions import Interruptions
-from real_jax.experiment.run import open_dataset
-from real_jax.incremental import feature_map
-from real_jax.settings import flatten
+from real_jax.experiment.phases import preparation
+from real_jax.features import feature_map
+from real_jax.support import files
+from real_jax.support.settings import flatten
 
 
 def main(workdir):
@@ -24,8 +26,8 @@ def main(workdir):
     config = override(defaults.cifar100(), settings)
     split = {key: config.data[key] for key in ("order_seed", "base_share", "holdout")}
     curriculum = protocol.plan(open_dataset(config, workdir), phases=config.phases, **split)
-    backbone = feature_map.load(workdir / feature_map.FILE_NAME).backbone
-    setup = phase_setup.prepare(config, workdir, curriculum, backbone, Interruptions(np.inf))
+    backbone = feature_map.load(workdir / feature_map.FILE_NAME).branches[0].backbone
+    setup = preparation.prepare(config, workdir, curriculum, (backbone,), Interruptions(np.inf))
 
     statistics = analytic.init_statistics(config.analytic.width, curriculum.seen[-1])
     for rows in np.array_split(np.arange(len(curriculum.train)), -(-len(curriculum.train) // 8192)):

@@ -15,15 +15,15 @@ from etils import epath
 from PIL import Image
 
 from benchmarks.timing import matrix_rate, peak_memory_gb, print_table
-from real_jax import devices, runtime
+from real_jax import runtime
 from real_jax.data.arrays import from_arrays
-from real_jax.data.folder import from_folder
-from real_jax.experiment import recipes
-from real_jax.experiment.backbone_stages import untrained_backbone
-from real_jax.experiment.config import load_config, override
-from real_jax.experiment.loaders import batches_for
-from real_jax.incremental.features import Extractor, Pooling
+from real_jax.data.sources.folder import from_folder
+from real_jax.experiment.config import load_config, override, recipes
+from real_jax.experiment.config.loaders import batches_for
+from real_jax.experiment.streams.pipeline import untrained_backbone
+from real_jax.features.extraction import Extractor, Pooling
 from real_jax.models.backbone import build
+from real_jax.support import devices
 from real_jax.training import loop
 from real_jax.training.step import backbone_variables, build_step, init_state
 

@@ -14,7 +14,7 @@ from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 from torch import nn
 from torch.nn import functional
 
-from real_jax.devices import usable_cores
+from real_jax.support.devices import usable_cores
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 

@@ -12,7 +12,7 @@ _MODULE_OF = {
     **dict.fromkeys(("predict", "Predictor"), "classifier.prediction"),
     "evaluate": "classifier.evaluation",
     "AnalyticClassifier": "classifier.estimator",
-    "UsageError": "errors",
+    "UsageError": "support.errors",
 }
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import jax
 import platformdirs
 
-from real_jax.devices import usable_cores
+from real_jax.support.devices import usable_cores
 
 _LEAST_IMAGES_A_CPU_DEVICE = 8
 _XLA_CPU_FLAGS = (

@@ -4,6 +4,8 @@ from pathlib import Path
 import jax
 import pytest
 
+from real_jax.cli import messages
+
 # Tests and their subprocesses share compiled programs, and leave the user's cache alone.
 _COMPILED = os.environ.setdefault(
     "JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".pytest_cache" / "compiled")
@@ -12,6 +14,7 @@ jax.config.update("jax_compilation_cache_dir", _COMPILED)
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_platforms", "cpu")
+messages.show_log()
 
 
 @pytest.fixture(scope="session")
@@ -34,3 +37,10 @@ def tiny(tiny_overrides):
         return override(load_config("digits"), {**tiny_overrides, **(changes or {})})
 
     return make
+
+
+@pytest.fixture
+def shared_data():
+    if not (folder := os.environ.get("REAL_JAX_TEST_DATA")):
+        pytest.skip("REAL_JAX_TEST_DATA is not set")
+    return Path(folder)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from real_jax.experiment.defaults import cifar100
-from real_jax.settings import flatten
+from real_jax.support.settings import flatten
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -34,6 +34,6 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_config_key_is_documented():
-    text = (ROOT / "docs" / "configs.md").read_text("utf-8")
+    text = "".join(page.read_text("utf-8") for page in PAGES)
     keys = flatten(cifar100())
     assert [k for k in keys if f"`{k}`" not in text and f"`{k.split('.')[-1]}`" not in text] == []

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from real_jax.classifier.evaluation import Evaluation
-from real_jax.errors import UsageError
+from real_jax.support.errors import UsageError
 
 _MOST_NAMED = 120
 _MOST_COUNTED = 25

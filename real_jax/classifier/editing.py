@@ -13,9 +13,9 @@ from real_jax.classifier.ledger import Ledger
 from real_jax.classifier.model import Model
 from real_jax.classifier.store import Folder
 from real_jax.data.dataset import ClassName
-from real_jax.errors import UsageError
-from real_jax.incremental import feature_map
-from real_jax.incremental.feature_map import FeatureMap
+from real_jax.features import feature_map
+from real_jax.features.feature_map import FeatureMap
+from real_jax.support.errors import UsageError
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,14 +8,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 from PIL import Image
 
-from real_jax import devices
 from real_jax.classifier.ledger import content_hash
 from real_jax.classifier.model import Example, refusal
-from real_jax.data import photos
-from real_jax.errors import UsageError
-from real_jax.incremental.feature_map import FeatureMap
-from real_jax.incremental.features import Extractor
-from real_jax.progress import progress, say
+from real_jax.data.images import photos
+from real_jax.features.extraction import Extractor
+from real_jax.features.feature_map import FeatureMap
+from real_jax.support import devices
+from real_jax.support.errors import UsageError
+from real_jax.support.progress import log, progress
 
 _MOST_DECODERS = 8  # Each may hold a few copies of a full-size photo.
 
@@ -24,9 +24,11 @@ class Embedder:
     """Holds the compiled backbone of a feature map."""
 
     def __init__(self, mapping: FeatureMap) -> None:
-        extractor = Extractor(mapping.backbone, mapping.pooling)
-        self._features = functools.partial(extractor.of_stream, mapping.backbone.variables)
-        self._fit = mapping.backbone.preprocessing.fit
+        extractor = Extractor(mapping.branches[0].backbone, mapping.branches[0].pooling)
+        self._features = functools.partial(
+            extractor.of_stream, mapping.branches[0].backbone.variables
+        )
+        self._fit = mapping.branches[0].backbone.preprocessing.fit
 
     def of_images(self, images: Iterable[Image.Image]) -> Iterator[np.ndarray]:
         return self._features(self._fit(photos.as_rgb(image)) for image in images)
@@ -95,4 +97,4 @@ def report_unreadable(unreadable: list[str], skip: bool) -> None:
             unreadable,
         )
     for reason in unreadable:
-        say(f"Skipped: {reason}")
+        log.warning(f"Skipped: {reason}")

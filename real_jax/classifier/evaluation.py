@@ -6,7 +6,7 @@ from collections import Counter
 from real_jax.classifier import inputs, store
 from real_jax.classifier.prediction import Predictor
 from real_jax.data.dataset import ClassName
-from real_jax.errors import UsageError
+from real_jax.support.errors import UsageError
 
 
 @dataclasses.dataclass(frozen=True)

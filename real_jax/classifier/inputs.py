@@ -12,15 +12,15 @@ from etils import epath
 from real_jax.classifier import store
 from real_jax.classifier.class_statistics import DEFAULT_WIDTH
 from real_jax.classifier.model import refusal
-from real_jax.data import photos
 from real_jax.data.dataset import ClassName
-from real_jax.errors import UsageError
-from real_jax.incremental import feature_map
-from real_jax.incremental.feature_map import FeatureMap
-from real_jax.incremental.features import Pooling, Scaling, embed
-from real_jax.models import pretrained
+from real_jax.data.images import photos
+from real_jax.features import feature_map
+from real_jax.features.extraction import Pooling, Scaling, embed
+from real_jax.features.feature_map import Branch, FeatureMap
 from real_jax.models.buffer import random_buffer
-from real_jax.progress import say
+from real_jax.models.pretrained import loading
+from real_jax.support.errors import UsageError
+from real_jax.support.progress import log
 
 Paths = store.Folder | Iterable[store.Folder]  # Photos, and folders that are searched for photos.
 Classes = store.Folder | Mapping[ClassName, Paths]  # A folder of class folders, or paths by class.
@@ -41,7 +41,7 @@ def list_photos(paths: Paths) -> list[str]:
         )
         if others:
             kinds = ", ".join(f"{count} × {suffix}" for suffix, count in sorted(others.items()))
-            say(f"Left out of {path}, as they are not photos: {kinds}.")
+            log.warning(f"Left out of {path}, as they are not photos: {kinds}.")
     return found
 
 
@@ -76,14 +76,14 @@ def open_feature_map(backbone: store.Folder) -> tuple[FeatureMap, str]:
         return solution.feature_map, solution.source
     if (folder / feature_map.FILE_NAME).is_file():
         return feature_map.load(folder / feature_map.FILE_NAME), f"the run {folder.resolve().name}"
-    if folder.is_dir() and not (folder / pretrained.WEIGHTS).exists():
+    if folder.is_dir() and not (folder / loading.WEIGHTS).exists():
         raise UsageError(
             f"{folder} is neither a finished run (no {feature_map.FILE_NAME}), a model "
-            f"(no {store.FILE_NAME}) nor pretrained weights (no {pretrained.WEIGHTS})."
+            f"(no {store.FILE_NAME}) nor pretrained weights (no {loading.WEIGHTS})."
         )
-    network = pretrained.load(os.fspath(backbone))
+    network = loading.load(os.fspath(backbone))
     image = jax.ShapeDtypeStruct((1, *[network.preprocessing.size] * 2, 3), jnp.uint8)
     dim = jax.eval_shape(lambda x: embed(network, Pooling(), x, jnp.float32), image).shape[1]
     buffer = random_buffer(dim, DEFAULT_WIDTH, seed=0)
     source = folder.resolve().name if folder.is_dir() else os.fspath(backbone)
-    return FeatureMap(network, Pooling(), Scaling.identity(dim), buffer), source
+    return FeatureMap((Branch(network, Pooling()),), Scaling.identity(dim), buffer), source

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from real_jax.classifier.class_statistics import NO_CLASS, places
-from real_jax.data import loading
 from real_jax.data.dataset import ClassName, Split, digest
-from real_jax.errors import UsageError
-from real_jax.preprocessing import Preprocessing
+from real_jax.data.loading import fitting
+from real_jax.models.preprocessing import Preprocessing
+from real_jax.support.errors import UsageError
 
 Entry = tuple[int, ClassName | None]  # An image's hash, and its class unless that was retired.
 
@@ -26,7 +26,7 @@ def content_hash(pixels: np.ndarray) -> int:
 def content_hashes(split: Split, preprocessing: Preprocessing) -> np.ndarray:
     """uint64 [n]. It decodes every image."""
     rows = np.split(np.arange(len(split)), range(_IMAGES_AT_ONCE, len(split), _IMAGES_AT_ONCE))
-    batches = loading.load_batches(split, rows, preprocessing)
+    batches = fitting.load_batches(split, rows, preprocessing)
     return np.array([content_hash(pixels) for batch in batches for pixels in batch], np.uint64)
 
 

@@ -11,9 +11,9 @@ from real_jax.classifier import class_statistics
 from real_jax.classifier.class_statistics import places, regroup
 from real_jax.classifier.ledger import Entry, Ledger
 from real_jax.data.dataset import ClassName
-from real_jax.errors import UsageError
-from real_jax.incremental import feature_map
-from real_jax.incremental.feature_map import FeatureMap
+from real_jax.features import feature_map
+from real_jax.features.feature_map import FeatureMap
+from real_jax.support.errors import UsageError
 
 _FEATURE_ROUNDING = 1e-6  # How far two machines' float32 features differ, relative to their size.
 

@@ -11,7 +11,7 @@ from PIL import Image
 from real_jax.classifier import class_statistics, inputs, store
 from real_jax.classifier.embedding import Embedder, report_unreadable
 from real_jax.data.dataset import ClassName
-from real_jax.errors import UsageError
+from real_jax.support.errors import UsageError
 
 _ROWS_SCORED_AT_ONCE = 64
 

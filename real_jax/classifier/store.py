@@ -16,16 +16,17 @@ import filelock
 import numpy as np
 import safetensors.numpy
 
-from real_jax import analytic, files
+from real_jax import analytic
 from real_jax.classifier import class_statistics
 from real_jax.classifier.ledger import Ledger
 from real_jax.classifier.model import Model
-from real_jax.data.photos import is_clutter
-from real_jax.errors import UsageError
-from real_jax.incremental import feature_map
-from real_jax.incremental.feature_map import FeatureMap
+from real_jax.data.images.photos import is_clutter
+from real_jax.features import feature_map
+from real_jax.features.feature_map import FeatureMap
 from real_jax.models import backbone as backbones
-from real_jax.progress import say
+from real_jax.support import files
+from real_jax.support.errors import UsageError
+from real_jax.support.progress import log
 
 Folder = str | os.PathLike[str]
 
@@ -118,7 +119,7 @@ def _locked(folder: Path) -> Iterator[None]:
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
-        say(f"Waiting for another command to finish changing {folder}.")
+        log.info(f"Waiting for another command to finish changing {folder}.")
         lock.acquire()
     try:
         files.remove_partial_files(folder)

@@ -1,16 +1,18 @@
 """The `real-jax` command. Its modules import JAX only once a command runs, so help is quick."""
 
 import argparse
+import errno
 import io
 import os
 import sys
 from collections.abc import Sequence
 
 import real_jax
-from real_jax.cli import classifier, experiments, startup
-from real_jax.errors import Interrupted, UsageError
+from real_jax.cli import classifier, experiments, messages, startup
+from real_jax.support.errors import Interrupted, UsageError
 
 EXIT_INTERRUPTED = 75  # EX_TEMPFAIL: launch scripts start the same command again.
+_LASTING_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EACCES)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -28,6 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # File names need not be valid text.
+    messages.show_log()
     try:
         options.handler(options)
         sys.stdout.flush()
@@ -35,10 +38,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes on exit.
         return 141
     except UsageError as error:
-        print(f"error: {error}", file=sys.stderr)
+        messages.show(f"error: {error}")
         return startup.leave(2)
+    except OSError as error:  # Such as a full disk. Every file is written whole or not at all.
+        messages.show(f"error: {error}")
+        return startup.leave(2 if error.errno in _LASTING_ERRORS else 1)
     except Interrupted as stop:
-        print(stop, file=sys.stderr)
+        messages.show(str(stop))
         return EXIT_INTERRUPTED
     except KeyboardInterrupt:
         return startup.leave(130)

@@ -7,7 +7,7 @@ from typing import Any
 
 import real_jax
 from real_jax.cli import output
-from real_jax.errors import UsageError
+from real_jax.support.errors import UsageError
 
 IMAGES_A_BATCH = 32  # Makes at most four CPU devices, each with its own copy of the weights.
 
@@ -102,7 +102,7 @@ def _predict(options: argparse.Namespace) -> None:
 def _evaluate(options: argparse.Namespace) -> None:
     _start()
     from real_jax.classifier import confusion
-    from real_jax.progress import say
+    from real_jax.support.progress import log
 
     evaluation = real_jax.evaluate(
         options.model,
@@ -113,7 +113,7 @@ def _evaluate(options: argparse.Namespace) -> None:
     output.print_evaluation(evaluation, options.format)
     picture = options.picture or _unused_picture_name()
     confusion.draw(evaluation, picture)
-    say(f"confusion picture: {picture}")
+    log.info(f"confusion picture: {picture}")
 
 
 def _unused_picture_name() -> str:

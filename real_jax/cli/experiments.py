@@ -4,8 +4,8 @@ import argparse
 from typing import Any
 
 from real_jax.cli import startup
-from real_jax.errors import UsageError
-from real_jax.experiment.studies import STUDIES
+from real_jax.experiment.studies.catalogue import STUDIES
+from real_jax.support.errors import UsageError
 
 
 def add_commands(commands: Any) -> None:
@@ -40,9 +40,9 @@ def add_commands(commands: Any) -> None:
 
 def _run(options: argparse.Namespace) -> None:
     config, workdir = startup.start(options)
-    from real_jax import devices
     from real_jax.experiment.run import run
     from real_jax.report import summaries, tables
+    from real_jax.support import devices
 
     results = run(config, workdir, edited=options.edited, save_model=options.save_model)
     if devices.is_leader():
@@ -52,9 +52,9 @@ def _run(options: argparse.Namespace) -> None:
 
 def _paper(options: argparse.Namespace) -> None:
     config, workdir = startup.start(options)
-    from real_jax import devices
-    from real_jax.experiment.sweep import run_study
+    from real_jax.experiment.studies.sweep import run_study
     from real_jax.report import summaries, tables
+    from real_jax.support import devices
 
     grid = _grid(options)
     study = run_study(

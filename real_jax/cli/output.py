@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from real_jax.report.tables import Table, aligned
-from real_jax.spreadsheets import as_text
+from real_jax.support.spreadsheets import as_text
 
 if TYPE_CHECKING:
     from real_jax.classifier.editing import Change

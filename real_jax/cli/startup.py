@@ -8,7 +8,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from real_jax.errors import UsageError
+from real_jax.support.errors import UsageError
 
 _SECONDS_FOR_OTHER_HOSTS = 5
 
@@ -46,9 +46,9 @@ def parse_overrides(arguments: list[str]) -> dict[str, str]:
 
 def start(options: argparse.Namespace) -> tuple[Any, str]:
     """The config and the workdir, with the devices set up for them."""
-    from real_jax import devices, runtime
-    from real_jax.experiment import checks
-    from real_jax.experiment.config import load_config, override
+    from real_jax import runtime
+    from real_jax.experiment.config import checks, load_config, override
+    from real_jax.support import devices
 
     config = override(load_config(options.config), parse_overrides(options.overrides))
     checks.check_values(config)

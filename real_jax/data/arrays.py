@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from real_jax.data.dataset import ClassName, Dataset, Split, digest
-from real_jax.errors import UsageError
+from real_jax.support.errors import UsageError
 
 
 @dataclasses.dataclass(frozen=True)

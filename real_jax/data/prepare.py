@@ -6,8 +6,8 @@ Unlike `tfds build`, it does not need Apache Beam.
 import argparse
 import importlib.util
 
-from real_jax import files
-from real_jax.data.tfds import default_root
+from real_jax.data.sources.tfds import default_root
+from real_jax.support import files
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from real_jax.data.dataset import ClassName, Dataset, Split
-from real_jax.errors import UsageError
+from real_jax.support.errors import UsageError
 
 
 @dataclasses.dataclass(frozen=True)

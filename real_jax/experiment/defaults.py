@@ -2,28 +2,15 @@
 
 from ml_collections import ConfigDict
 
+from real_jax.experiment.config import data, learners
+
 
 def cifar100() -> ConfigDict:
     """ResNet-18 on CIFAR-100. Each config starts from this or from `imagenet`."""
     config = ConfigDict()
     config.seed = 0
-    config.phases = 10
     config.checkpoint_seconds = 300.0
-    config.data = {
-        "name": "cifar100",
-        "path": "",
-        "classes": "",
-        "order_seed": 1993,
-        "base_share": 0.5,
-        "holdout": 0.0,
-        "image_size": 32,
-        "resize": 32,
-        "mean": (0.5071, 0.4865, 0.4409),
-        "std": (0.2673, 0.2564, 0.2762),
-        "flip": True,
-        "loader": "auto",
-        "workers": -1,
-    }
+    config.update(ConfigDict(data.DEFAULTS))
     config.backbone = {
         "kind": "resnet",
         "blocks": (2, 2, 2, 2),
@@ -49,20 +36,7 @@ def cifar100() -> ConfigDict:
         "constant_predictor_rate": False,
     }
     config.red = {**_schedule(20, 128, 0.1), "loss": "red", "teacher_weight": 0.4}
-    config.analytic = {
-        "backbone": "red",
-        "head": "ridge",
-        "width": 8192,
-        "gamma": 0.1,
-        "relative_gamma": False,
-        "gamma_floor": 0.03,
-        "calibrate": False,
-        "grids": (),
-        "mirror": False,
-        "standardise": False,
-        "sharpness": 1.0,
-        "compensation": 0.6,
-    }
+    config.update(ConfigDict(learners.DEFAULTS))
     return config.lock()
 
 

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from real_jax import devices
-from real_jax.errors import Interrupted
+from real_jax.support import devices
+from real_jax.support.errors import Interrupted
 from real_jax.training.loop import Request
 
 

@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 from real_jax.incremental import ridge
 from real_jax.incremental.calibration import calibrate
 from real_jax.models import buffer as buffers
-from real_jax.progress import say
+from real_jax.support.progress import log
 
 Memory = dict[str, Any]  # Arrays and `analytic.State`s by name; empty before the first phase.
 
@@ -60,7 +60,7 @@ class Head(abc.ABC):
         if self.gamma_floor and len(first_phase) < 2 * self.buffer.shape[1]:
             floor = self.gamma_floor * ridge.mean_square_norm(expand, first_phase)
             if floor > self.gamma:
-                say(f"γ is {floor:.3g}, from analytic.gamma_floor: the first phase has few images")
+                log.info(f"γ is {floor:.3g}, from analytic.gamma_floor")
                 return floor
         return self.gamma
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from real_jax import devices
 from real_jax.incremental.heads import Head, Memory, Phase
+from real_jax.support import devices
 
 _ROWS_SCORED_AT_ONCE = 1024
 

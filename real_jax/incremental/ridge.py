@@ -9,7 +9,8 @@ from typing import Any, Literal
 import jax
 import numpy as np
 
-from real_jax import analytic, devices
+from real_jax import analytic
+from real_jax.support import devices
 
 Expand = Callable[[np.ndarray], jax.Array]  # Features [n, dim] to rows [n, width].
 _Chunk = tuple[Any, ...]  # Rows, targets and weights.

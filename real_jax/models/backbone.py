@@ -10,11 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
 
-from real_jax import plugins
-from real_jax.errors import UsageError
+from real_jax.models.preprocessing import Preprocessing
 from real_jax.models.resnet import ResNet
 from real_jax.models.vit import ViT
-from real_jax.preprocessing import Preprocessing
+from real_jax.support import plugins
+from real_jax.support.errors import UsageError
 
 KINDS: dict[str, type[nn.Module]] = {"resnet": ResNet, "vit": ViT}
 

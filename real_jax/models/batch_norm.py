@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from real_jax.devices import AXIS
+from real_jax.support.devices import AXIS
 
 _EPSILON = 1e-5
 _MOMENTUM = 0.9

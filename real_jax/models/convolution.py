@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from real_jax.models import winograd
+from real_jax.cpu import winograd
 
 _LAYOUT = ("NHWC", "HWIO", "NHWC")
 _CHANNELS_AT_ONCE = 32  # XLA's CPU kernels take as long for fewer output channels.

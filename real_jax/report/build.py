@@ -5,11 +5,11 @@ from typing import Any
 
 from etils import epath
 
-from real_jax import files
-from real_jax.errors import UsageError
 from real_jax.report import figures, summaries, tables
 from real_jax.report.page import Section, page
 from real_jax.report.summaries import Groups, Results
+from real_jax.support import files
+from real_jax.support.errors import UsageError
 
 _TABLE_FORMS = {"md": tables.markdown, "csv": tables.comma_separated, "tex": tables.latex}
 

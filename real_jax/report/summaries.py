@@ -6,7 +6,7 @@ from typing import Any
 
 from real_jax.report import published
 from real_jax.report.tables import Table
-from real_jax.settings import flatten
+from real_jax.support.settings import flatten
 
 Results = dict[str, Any]
 Groups = dict[tuple[str, ...], list[Results]]  # The runs of each seed, by their labels.

@@ -5,7 +5,7 @@ import dataclasses
 import io
 import re
 
-from real_jax.spreadsheets import as_text
+from real_jax.support.spreadsheets import as_text
 
 _LATEX = {
     **{symbol: f"\\{symbol}" for symbol in "&%$#_{}"},

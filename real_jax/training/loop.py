@@ -11,9 +11,9 @@ import chex
 import jax
 import numpy as np
 
-from real_jax import devices
-from real_jax.data.batches import Batches
-from real_jax.errors import UsageError
+from real_jax.data.loading.batches import Batches
+from real_jax.support import devices
+from real_jax.support.errors import UsageError
 from real_jax.training.losses import Metrics
 from real_jax.training.step import Step, TrainState
 

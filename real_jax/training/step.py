@@ -12,11 +12,11 @@ import jax.numpy as jnp
 import optax
 from jax import lax
 
-from real_jax import devices
-from real_jax.data.augment import Augmentation, augment
-from real_jax.data.batches import Batch
+from real_jax.data.augment.views import Augmentation, augment
+from real_jax.data.loading.batches import Batch
 from real_jax.models.networks import pooled
-from real_jax.preprocessing import Preprocessing
+from real_jax.models.preprocessing import Preprocessing
+from real_jax.support import devices
 from real_jax.training.losses import Metrics
 
 

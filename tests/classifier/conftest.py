@@ -4,7 +4,7 @@ import pytest
 
 import real_jax
 from real_jax import cli
-from real_jax.incremental import feature_map
+from real_jax.features import feature_map
 from tests.classifier.samples import tiny_feature_map, write_classes
 
 

@@ -4,11 +4,11 @@ import jax
 import numpy as np
 from PIL import Image
 
-from real_jax.incremental.feature_map import FeatureMap
-from real_jax.incremental.features import Pooling, Scaling
+from real_jax.features.extraction import Pooling, Scaling
+from real_jax.features.feature_map import Branch, FeatureMap
 from real_jax.models import backbone as backbones
 from real_jax.models.buffer import random_buffer
-from real_jax.preprocessing import Preprocessing
+from real_jax.models.preprocessing import Preprocessing
 
 DIM = 12
 COLOURS = {
@@ -52,4 +52,4 @@ def tiny_feature_map(seed=0, width=48):
     preprocessing = Preprocessing(64, 64, (0.5,) * 3, (0.25,) * 3)
     network = backbones.Backbone(architecture, preprocessing, jax.tree.map_with_path(draw, shapes))
     scaling = Scaling(np.full(DIM, 0.1, np.float32), np.full(DIM, 2, np.float32))
-    return FeatureMap(network, Pooling(), scaling, random_buffer(DIM, width, seed))
+    return FeatureMap((Branch(network, Pooling()),), scaling, random_buffer(DIM, width, seed))

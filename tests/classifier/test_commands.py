@@ -17,8 +17,8 @@ import real_jax
 from real_jax.classifier import ledger, store
 from real_jax.classifier import model as models
 from real_jax.data import arrays
-from real_jax.incremental import feature_map
-from real_jax.incremental.features import Extractor
+from real_jax.features import feature_map
+from real_jax.features.extraction import Extractor
 from tests.classifier.samples import photo, tiny_feature_map, write_classes
 
 
@@ -221,8 +221,8 @@ def test_python_with_numbers_as_labels_and_images_in_memory(tmp_path, workdir, m
 def test_a_model_from_a_runs_features_takes_more_classes(tmp_path, mapping, shop, tuesday):
     colours = ["red"] * 3 + ["green"] * 3
     split = arrays.from_arrays([photo(c, i % 3) for i, c in enumerate(colours)], colours).train
-    network = mapping.backbone
-    features = Extractor(network, mapping.pooling).of_split(network.variables, split)
+    network = mapping.branches[0].backbone
+    features = Extractor(network, mapping.branches[0].pooling).of_split(network.variables, split)
     hashes = ledger.content_hashes(split, network.preprocessing)
     store.create(tmp_path / "result", models.from_features(mapping, features, colours, hashes))
     for model in (tmp_path / "result", shop):

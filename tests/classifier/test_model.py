@@ -7,7 +7,7 @@ from real_jax import analytic
 from real_jax.classifier import class_statistics
 from real_jax.classifier import model as models
 from real_jax.classifier.model import Example
-from real_jax.errors import UsageError
+from real_jax.support.errors import UsageError
 from tests.classifier.samples import DIM, tiny_feature_map
 
 NAMES = ["b", "a", "c", "a"] * 5

@@ -8,9 +8,9 @@ import pytest
 from etils import epath
 from PIL import ExifTags, Image
 
-from real_jax.data import photos
-from real_jax.errors import UsageError
-from real_jax.preprocessing import Preprocessing
+from real_jax.data.images import photos
+from real_jax.models.preprocessing import Preprocessing
+from real_jax.support.errors import UsageError
 from tests.classifier.samples import photo
 
 CLEAN = photo("red", 0)

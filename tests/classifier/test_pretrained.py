@@ -16,8 +16,8 @@ import pytest
 import real_jax
 from real_jax.classifier import inputs
 from real_jax.classifier.embedding import Embedder
-from real_jax.errors import UsageError
-from real_jax.models import pretrained
+from real_jax.models.pretrained import loading
+from real_jax.support.errors import UsageError
 from tests.classifier.samples import photo
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -61,13 +61,13 @@ def cached(monkeypatch):
 
 
 def test_cached_weights_load_without_the_hub(cached):
-    assert pretrained.load("someone/fine-tuned").architecture["width"] == 8
+    assert loading.load("someone/fine-tuned").architecture["width"] == 8
 
 
 def test_the_default_is_pinned_and_other_weights_are_refused(cached, tmp_path, monday):
     with pytest.raises(UsageError, match="not hold the published weights of facebook/dinov2-small"):
         real_jax.learn(tmp_path, monday)
-    assert cached == {pretrained.PINS["facebook/dinov2-small"].revision}
+    assert cached == {loading.PINS["facebook/dinov2-small"].revision}
 
 
 @pytest.mark.parametrize(
@@ -84,4 +84,4 @@ def test_what_would_give_other_features_is_refused(tmp_path, file, changes, caus
     folder = shutil.copytree(FIXTURES / "tiny-dinov2", tmp_path / "weights")
     (folder / file).write_text(json.dumps(json.loads((folder / file).read_text()) | changes))
     with pytest.raises(UsageError, match=cause):
-        pretrained.load(str(folder))
+        loading.load(str(folder))

@@ -17,8 +17,8 @@ import safetensors.numpy
 import real_jax
 from real_jax.classifier import model as models
 from real_jax.classifier import store
-from real_jax.errors import UsageError
-from real_jax.incremental import feature_map
+from real_jax.features import feature_map
+from real_jax.support.errors import UsageError
 from tests.classifier.samples import DIM, photo, tiny_feature_map
 
 FIXTURES = Path(__file__).parent / "fixtures"

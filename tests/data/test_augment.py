@@ -4,10 +4,10 @@ import jax
 import numpy as np
 from PIL import Image
 
-from real_jax.data.augment import Augmentation, augment, crop
-from real_jax.data.colour import shift_hue
-from real_jax.data.crops import Crops, sample_boxes
-from real_jax.preprocessing import Preprocessing
+from real_jax.data.augment.colour import shift_hue
+from real_jax.data.augment.crops import Crops, sample_boxes
+from real_jax.data.augment.views import Augmentation, augment, crop
+from real_jax.models.preprocessing import Preprocessing
 
 IMAGE = np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8)
 PLAIN = Preprocessing(32, 32, (0, 0, 0), (1, 1, 1))

@@ -3,9 +3,9 @@ import pytest
 
 from real_jax.data import protocol
 from real_jax.data.arrays import from_arrays
-from real_jax.data.crops import Crops
-from real_jax.data.resident import resident_batches
-from real_jax.errors import UsageError
+from real_jax.data.augment.crops import Crops
+from real_jax.data.loading.resident import resident_batches
+from real_jax.support.errors import UsageError
 
 IMAGES = np.random.default_rng(0).integers(256, size=(200, 4, 4, 3), dtype=np.uint8)
 LABELS = np.arange(200) % 10

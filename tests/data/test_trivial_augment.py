@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageEnhance, ImageOps
 
-from real_jax.data.trivial_augment import NUM_CHANGES, change, trivial_augment
+from real_jax.data.augment.trivial_augment import NUM_CHANGES, change, trivial_augment
 
 PIXELS = np.random.default_rng(0).integers(30, 200, size=(48, 48, 3), dtype=np.uint8)
 IMAGE = Image.fromarray(PIXELS)

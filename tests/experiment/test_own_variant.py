@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 from real_jax.cli import main
-from real_jax.incremental import feature_map
+from real_jax.features import feature_map
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

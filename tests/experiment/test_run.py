@@ -8,9 +8,9 @@ from sklearn.datasets import load_digits
 
 from real_jax.data.arrays import from_arrays
 from real_jax.data.protocol import class_order
-from real_jax.errors import UsageError
-from real_jax.experiment.recipes import LOSSES
+from real_jax.experiment.config.recipes import LOSSES
 from real_jax.experiment.run import run
+from real_jax.support.errors import UsageError
 from real_jax.training import losses
 
 DIGITS = load_digits()

@@ -9,7 +9,7 @@ import pytest
 from real_jax.experiment.config import load_config, override
 from real_jax.experiment.run import run
 from real_jax.report.build import write_report
-from real_jax.settings import flatten
+from real_jax.support.settings import flatten
 
 FIXTURE = Path(__file__).parent / "workdir-v1"
 

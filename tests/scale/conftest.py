@@ -1,6 +1,3 @@
-import os
-from pathlib import Path
-
 import pytest
 
 from benchmarks.imagenet_stand_in import write_tfds
@@ -18,10 +15,3 @@ def tfds_root(tmp_path_factory, pairs):
     root = tmp_path_factory.mktemp("tfds")
     write_tfds(root, "toy", CLASSES, pairs, shard_length=50)
     return root
-
-
-@pytest.fixture
-def shared_data():
-    if not (folder := os.environ.get("REAL_JAX_TEST_DATA")):
-        pytest.skip("REAL_JAX_TEST_DATA is not set")
-    return Path(folder)

@@ -6,9 +6,9 @@ import os
 
 import jax
 
-from real_jax.data import sources
-from real_jax.errors import UsageError
+from real_jax.data.sources import opening
 from real_jax.experiment.interruptions import Interruptions
+from real_jax.support.errors import UsageError
 from real_jax.training.loop import Request
 
 
@@ -37,4 +37,4 @@ def refuse_the_data():
         raise UsageError("This host has no data.")
 
     short_patience()
-    sources.open_dataset = open_dataset
+    opening.open_dataset = open_dataset

@@ -17,6 +17,8 @@ from safetensors.numpy import load_file
 from benchmarks.kills import SMALL_RUN, finish, launch
 from tests.scale.disturbances import at_steps, refuse_the_data, short_patience
 
+pytestmark = pytest.mark.slow
+
 # 71 base images make 6 steps, of 6 images a host. Each phase has more rows than the width.
 SETTINGS = {
     "data.name": "toy",

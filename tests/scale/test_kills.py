@@ -1,4 +1,8 @@
+import pytest
+
 from benchmarks.kills import trials
+
+pytestmark = pytest.mark.slow
 
 
 def test_three_kills_end_with_the_result_of_an_undisturbed_run(tmp_path):

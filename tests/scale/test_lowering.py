@@ -8,13 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from real_jax import devices
 from real_jax.analytic.products import row_products
-from real_jax.data.batches import Batch
-from real_jax.experiment import recipes
-from real_jax.experiment.checks import STAGES
-from real_jax.experiment.config import load_config
+from real_jax.data.loading.batches import Batch
+from real_jax.experiment.config import load_config, recipes
+from real_jax.experiment.config.checks import STAGES
 from real_jax.incremental.heads import Ridge
+from real_jax.support import devices
 from real_jax.training.step import backbone_variables, build_step, init_state
 
 DEVICES = 4

@@ -9,11 +9,11 @@ import pytest
 from etils import epath
 
 from real_jax.cli import startup
-from real_jax.errors import UsageError
-from real_jax.experiment import training_stage
-from real_jax.experiment.checkpoints import Checkpoints, History
 from real_jax.experiment.run import run
-from real_jax.experiment.workdir import locked
+from real_jax.experiment.streams import running
+from real_jax.experiment.workdir.checkpoints import Checkpoints, History
+from real_jax.experiment.workdir.folders import locked
+from real_jax.support.errors import UsageError
 from real_jax.training.step import TrainState
 
 
@@ -22,7 +22,7 @@ def test_a_diverged_loss_stops_the_run_and_keeps_the_last_checkpoint(tiny, tmp_p
         loss = np.nan if state.step == 5 else 1.0
         return state._replace(step=state.step + 1), {"loss": loss, "request": request.max()}
 
-    monkeypatch.setattr(training_stage, "build_step", lambda task: diverging)
+    monkeypatch.setattr(running, "build_step", lambda task: diverging)
     with pytest.raises(UsageError, match="diverged at step 6"):
         run(tiny({"checkpoint_seconds": "0"}), tmp_path)
     assert [path.name for path in tmp_path.glob("stages/*/checkpoints/*")] == ["4"]

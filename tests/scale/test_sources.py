@@ -11,9 +11,9 @@ import pytest
 from etils import epath
 
 from benchmarks.imagenet_stand_in import write_tfds
-from real_jax.data import folder, shards, subsets
-from real_jax.data.sources import open_dataset
-from real_jax.errors import UsageError
+from real_jax.data.sources import folder, shards, subsets
+from real_jax.data.sources.opening import open_dataset
+from real_jax.support.errors import UsageError
 from tests.scale.images import CLASSES, pictures, write_folder
 
 

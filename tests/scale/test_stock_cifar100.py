@@ -14,8 +14,8 @@ import pytest
 from etils import epath
 from PIL import Image
 
-from real_jax.data import loading
-from real_jax.data.sources import open_dataset
+from real_jax.data.loading import fitting
+from real_jax.data.sources.opening import open_dataset
 
 HAS_TENSORFLOW = importlib.util.find_spec("tensorflow") is not None
 IMAGES_A_CLASS = 3
@@ -77,7 +77,7 @@ def test_what_the_stock_builder_prepares_is_read_back(file_format, shared_data, 
     dataset = open_dataset("cifar100", str(tmp_path / "tfds"), "", epath.Path(tmp_path / "index"))
     assert dataset.class_names == names
     for split, pairs in ((dataset.train, images["train"]), (dataset.test, images["test"])):
-        read = [(loading.open_image(split, row).tobytes(), y) for row, y in enumerate(split.labels)]
+        read = [(fitting.open_image(split, row).tobytes(), y) for row, y in enumerate(split.labels)]
         assert sorted(read) == sorted((x.tobytes(), y) for x, y in pairs)
 
 

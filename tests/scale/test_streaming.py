@@ -10,17 +10,18 @@ import pytest
 from etils import epath
 from PIL import ExifTags, Image
 
-from real_jax.data import loading, streaming
-from real_jax.data.batches import epoch_order
-from real_jax.data.crops import Crops
+from real_jax.data.augment.crops import Crops
 from real_jax.data.dataset import Split
-from real_jax.data.decoding import Original
-from real_jax.data.jpeg import as_plain_jpeg
-from real_jax.data.resident import resident_batches
-from real_jax.data.sources import open_dataset
-from real_jax.errors import UsageError
-from real_jax.experiment.loaders import batches_for
-from real_jax.preprocessing import Preprocessing
+from real_jax.data.images.decoding import Original
+from real_jax.data.images.jpeg import as_plain_jpeg
+from real_jax.data.loading import fitting, streaming
+from real_jax.data.loading.batches import epoch_order
+from real_jax.data.loading.resident import resident_batches
+from real_jax.data.sources.opening import open_dataset
+from real_jax.experiment.config.loaders import batches_for
+from real_jax.experiment.config.recipes import preprocessing_of
+from real_jax.models.preprocessing import Preprocessing
+from real_jax.support.errors import UsageError
 from tests.scale.images import encode
 
 TWO_VIEWS = Crops(views=2, min_area=0.2)
@@ -96,7 +97,7 @@ def test_a_resumed_step_reads_only_its_own_images_once(files):
 
 def test_streaming_gives_the_batches_of_the_resident_loader(tfds_root, tmp_path):
     split = open_dataset("toy", str(tfds_root), "", epath.Path(tmp_path)).train
-    images = loading.load(split, range(len(split)), PREPROCESSING)
+    images = fitting.load(split, range(len(split)), PREPROCESSING)
     resident = resident_batches(images, split.labels, TWO_VIEWS, 40, seed=3)
     streamed = streaming.fitted_batches(split, PREPROCESSING, TWO_VIEWS, 40, seed=3)
     assert_same(take(streamed, 2, 4), take(resident, 2, 4))
@@ -105,7 +106,7 @@ def test_streaming_gives_the_batches_of_the_resident_loader(tfds_root, tmp_path)
 def test_resident_is_refused_where_it_would_change_the_views(tiny, files):
     config = tiny({"data.resize": "10", "data.loader": "resident"})
     with pytest.raises(UsageError, match=r"Set data\.loader to auto"):
-        batches_for(config, split_of(files, 0))
+        batches_for(config, split_of(files, 0), preprocessing_of(config))
 
 
 def test_an_abandoned_stream_reads_a_bounded_way_ahead_and_leaves_nothing(files):

@@ -6,10 +6,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from real_jax import devices
 from real_jax.models.batch_norm import BatchNorm
 from real_jax.models.convolution import convolve
 from real_jax.models.resnet import ResNet
+from real_jax.support import devices
 
 
 @pytest.mark.parametrize(

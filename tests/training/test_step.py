@@ -6,10 +6,10 @@ import jax
 import numpy as np
 import pytest
 
-from real_jax import devices
-from real_jax.data.batches import Batch
-from real_jax.data.crops import sample_boxes
-from real_jax.experiment.recipes import recipe_of
+from real_jax.data.augment.crops import sample_boxes
+from real_jax.data.loading.batches import Batch
+from real_jax.experiment.config.recipes import recipe_of
+from real_jax.support import devices
 from real_jax.training.optimiser import Schedule, learning_rate, sgd
 from real_jax.training.step import backbone_variables, build_step, init_state
 

@@ -1,0 +1,1 @@
+"""Cutting and distorting the views that training sees."""

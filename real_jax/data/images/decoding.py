@@ -1,0 +1,60 @@
+"""From a record to pixels: by Pillow in general, and by OpenCV for crops of plain JPEGs."""
+
+import numpy as np
+from PIL import Image
+
+from real_jax.data.dataset import Record
+from real_jax.data.images import photos
+from real_jax.data.images.jpeg import as_plain_jpeg, opencv
+
+
+def open_image(record: Record, where: str) -> Image.Image:
+    if isinstance(record, bytes):
+        return photos.decode(record, where)
+    return Image.fromarray(record).convert("RGB")
+
+
+def check(content: bytes, where: str) -> None:
+    """Refuses a file that is no image or is cut short, at little cost for a plain JPEG."""
+    if as_plain_jpeg(content) is None:
+        photos.decode(content, where)
+
+
+class Original:
+    """An image at its own size, (height, width). A plain JPEG is decoded only to be cut."""
+
+    def __init__(self, record: Record, where: str) -> None:
+        self._where = where
+        jpeg = as_plain_jpeg(record) if isinstance(record, bytes) else None
+        self._image = jpeg or np.asarray(open_image(record, where))
+        self.size = (jpeg.height, jpeg.width) if jpeg else np.asarray(self._image).shape[:2]
+
+    def cut(self, boxes: np.ndarray, views: np.ndarray) -> None:
+        """Fills `views` [n, side, side, 3] with the boxes [n, 4]. Outside the image is black."""
+        cv2, side, listed = opencv(), views.shape[1], boxes.tolist()
+        excess = min(min(box[2:]) for box in listed) // side
+        pixels, scale = self._decode(excess, rows=max(box[0] + box[2] for box in listed))
+        for (top, left, height, width), view in zip(listed, views, strict=True):
+            edges = top, left, top + height, left + width
+            crop = _crop(pixels, *(round(edge / scale) for edge in edges))
+            # Bilinear sampling skips pixels beyond a factor of 2, so average blocks first.
+            down, across = (max(1, length // side) for length in crop.shape[:2])
+            if down > 1 or across > 1:
+                crop = cv2.resize(crop, None, None, 1 / across, 1 / down, cv2.INTER_AREA)
+            cv2.resize(crop, (side, side), view)
+
+    def _decode(self, excess: int, rows: int) -> tuple[np.ndarray, int]:
+        """The pixels, and the factor, at most `excess`, by which the decoder shrank them."""
+        if isinstance(self._image, np.ndarray):
+            return self._image, 1
+        scale = max(factor for factor in (1, 2, 4, 8) if factor <= max(1, excess))
+        if (pixels := self._image.decode(scale, rows)) is None:
+            return np.asarray(photos.decode(self._image.content, self._where)), 1
+        return pixels, scale
+
+
+def _crop(pixels: np.ndarray, top: int, left: int, bottom: int, right: int) -> np.ndarray:
+    margin = max(0, -top, -left, bottom - len(pixels), right - pixels.shape[1])
+    if margin:
+        pixels = np.pad(pixels, ((margin, margin), (margin, margin), (0, 0)))
+    return pixels[top + margin : bottom + margin, left + margin : right + margin]

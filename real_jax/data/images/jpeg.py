@@ -1,0 +1,76 @@
+"""Plain JPEGs, decoded by OpenCV no larger and no further down than a crop needs."""
+
+import dataclasses
+import functools
+import io
+import struct
+from types import ModuleType
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from real_jax.data.images import photos
+
+_START, _END = b"\xff\xd8", b"\xff\xd9"
+_BASELINE_FRAME, _RESTART_INTERVAL, _SCAN = b"\xff\xc0", b"\xff\xdd", b"\xff\xda"
+_BLOCK_ROWS = 16
+
+
+@functools.cache
+def opencv() -> ModuleType:
+    import cv2  # Only training on full-size images needs it.
+
+    cv2.setNumThreads(0)  # The loader's own threads fill the cores.
+    return cv2
+
+
+@dataclasses.dataclass(frozen=True)
+class PlainJpeg:
+    """A whole, upright JPEG in RGB or grey. Its first scan's data starts at `header_length`."""
+
+    content: bytes
+    height: int
+    width: int
+    channels: int
+    header_length: int
+
+    def decode(self, scale: int, rows: int) -> np.ndarray | None:
+        """At least the top `rows` rows, shrunk by 1, 2, 4 or 8; None if the file is damaged."""
+        cv2 = opencv()
+        flags = getattr(cv2, f"IMREAD_REDUCED_GRAYSCALE_{scale}") if scale > 1 else 0
+        flags |= cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+        return cv2.imdecode(self._top(rows + _BLOCK_ROWS), flags)
+
+    def _top(self, rows: int) -> np.ndarray:
+        """The file with a smaller height in its header, at which the decoder stops.
+
+        The rows left over must hold no marker, or libjpeg prints a warning. So the end marker is
+        blanked, and files with restart markers or several scans stay as they are.
+        """
+        header, content = self.content[: self.header_length], np.frombuffer(self.content, np.uint8)
+        sizes = struct.pack(">HBHH", 8 + 3 * self.channels, 8, self.height, self.width)
+        frame = header.rfind(_BASELINE_FRAME + sizes)
+        is_one_scan = header[-8 - 2 * self.channels :].startswith(_SCAN)
+        if rows >= self.height or frame < 0 or not is_one_scan or _RESTART_INTERVAL in header:
+            return content
+        shorter = np.concatenate([content[: -len(_END)], np.zeros(_BLOCK_ROWS, np.uint8)])
+        shorter[frame + 5 : frame + 7] = divmod(rows, 256)
+        return shorter
+
+
+def as_plain_jpeg(content: bytes) -> PlainJpeg | None:
+    """Reads only the header. None for any other file, which is left to `photos.decode`."""
+    if not (content.startswith(_START) and content.endswith(_END)):
+        return None
+    try:
+        header = Image.open(file := io.BytesIO(content))
+        header_length = file.tell()
+        is_upright = "exif" not in header.info and "xmp" not in header.info
+        is_upright = is_upright or header.getexif().get(ExifTags.Base.Orientation, 1) == 1
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
+        return None
+    short, long = sorted(header.size)
+    is_allowed = short * long <= photos.MAX_PIXELS and long <= short * photos.MAX_ASPECT_RATIO
+    if not (is_upright and is_allowed and header.mode in ("RGB", "L")):
+        return None
+    return PlainJpeg(content, header.height, header.width, len(header.mode), header_length)

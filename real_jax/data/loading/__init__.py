@@ -1,0 +1,1 @@
+"""Bringing images to the devices in batches."""

@@ -1,0 +1,1 @@
+"""What a run stores, and how a later run finds it again."""

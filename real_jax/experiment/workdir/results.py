@@ -1,0 +1,66 @@
+"""What a finished run writes."""
+
+import importlib.metadata
+import json
+import platform
+from typing import Any
+
+from etils import epath
+from ml_collections import ConfigDict
+
+import real_jax
+from real_jax.data.protocol import Curriculum
+from real_jax.experiment.config.data import scored_on
+from real_jax.experiment.streams.pipeline import Frozen
+from real_jax.experiment.workdir.folders import FORMAT
+from real_jax.incremental import metrics
+from real_jax.models import backbone as backbones
+from real_jax.support import devices, files
+
+Results = dict[str, Any]
+
+_LIBRARIES = ("jax", "flax", "optax", "numpy")
+
+
+def gather(
+    config: ConfigDict, curriculum: Curriculum, frozen: Frozen, phases: list[Any], variant: str
+) -> Results:
+    return files.with_checksum(
+        {
+            "format": FORMAT,
+            **metrics.summarise(phases),
+            "scored_on": scored_on(config),
+            "num_train_images": len(curriculum.train),
+            "phases": phases,
+            "class_order": curriculum.class_names,
+            "config": json.loads(json.dumps(config.to_dict())),
+            "stages": frozen.stages,
+            "backbone_sha256": backbones.digest(frozen.backbones[0].variables),
+            "variant": variant,
+            "devices": devices.describe(),
+            "versions": {
+                "real_jax": real_jax.__version__,
+                "python": platform.python_version(),
+                **{name: importlib.metadata.version(name) for name in _LIBRARIES},
+            },
+        }
+    )
+
+
+def write_variant(results: Results, folder: epath.Path) -> None:
+    if not (folder / "results.json").exists():
+        # Both are slow to import.
+        from tensorboardX import SummaryWriter
+
+        from real_jax.report import figures
+
+        with SummaryWriter(str(folder / "events")) as writer:
+            for number, phase in enumerate(results["phases"]):
+                writer.add_scalar("analytic/top1", phase["top1"], number)
+        files.write_whole(folder / "accuracy.png", figures.accuracy_of_one_run(results))
+    files.write_json(folder / "results.json", results)
+
+
+def copy_to_top(variant: epath.Path, workdir: epath.Path) -> None:
+    for name in ("accuracy.png", "results.json"):
+        files.write_whole(workdir / name, (variant / name).read_bytes())

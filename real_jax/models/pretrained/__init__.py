@@ -1,0 +1,1 @@
+"""Published weights as our backbones, without PyTorch."""

@@ -1,0 +1,1 @@
+"""Chores that every other package shares: errors, progress, devices and files."""
