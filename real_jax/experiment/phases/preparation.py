@@ -76,10 +76,10 @@ def prepare(
     frozen: tuple[Backbone, ...],
     interruptions: Interruptions,
 ) -> Setup:
-    (backbone,) = frozen
     options, pooling = config.analytic, _pooling_of(config)
     splits = [curriculum.train, curriculum.test]
-    train, test = cached_features(workdir, backbone, pooling, splits, interruptions)
+    by_backbone = [cached_features(workdir, b, pooling, splits, interruptions) for b in frozen]
+    train, test = (np.hstack(side_by_side) for side_by_side in zip(*by_backbone, strict=True))
     unscaled, scaling = train, Scaling.identity(train.shape[1])
     if options.standardise:
         scaling = Scaling.fit(train[curriculum.train.labels < curriculum.seen[0]])
@@ -90,12 +90,12 @@ def prepare(
     attributes = {field.name for field in dataclasses.fields(head_class)}
     head_options = {key: value for key, value in options.items() if key in attributes}
     depends_on = [
-        features_key(backbone, pooling),
+        *(features_key(backbone, pooling) for backbone in frozen),
         [split.fingerprint() for split in splits],
         [config.seed, curriculum.seen, options.to_dict(), source_digest(head_class)],
     ]
     return Setup(
-        FeatureMap((Branch(backbone, pooling),), scaling, buffer),
+        FeatureMap(tuple(Branch(backbone, pooling) for backbone in frozen), scaling, buffer),
         head_class(buffer=buffer, **{"seed": config.seed, **head_options}),
         Labelled(train, curriculum.train.labels),
         Labelled(test, curriculum.test.labels),

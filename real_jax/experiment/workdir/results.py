@@ -35,7 +35,7 @@ def gather(
             "class_order": curriculum.class_names,
             "config": json.loads(json.dumps(config.to_dict())),
             "stages": frozen.stages,
-            "backbone_sha256": backbones.digest(frozen.backbones[0].variables),
+            "backbone_sha256": "+".join(backbones.digest(b.variables) for b in frozen.backbones),
             "variant": variant,
             "devices": devices.describe(),
             "versions": {
