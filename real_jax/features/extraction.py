@@ -14,83 +14,14 @@ from numpy.typing import ArrayLike
 
 from real_jax.data.dataset import Split
 from real_jax.data.loading import fitting
-from real_jax.models import backbone as backbones
+from real_jax.features.branch import Pooling, embed
+from real_jax.features.scaling import Scaling  # noqa: F401
 from real_jax.models.backbone import Backbone
-from real_jax.models.networks import pooled
 from real_jax.support import devices
-from real_jax.support.errors import UsageError
 from real_jax.support.progress import progress
 
 _CPU_PIXELS_A_DEVICE = 2**16  # More would spill the activations out of the cache.
 _ACCELERATOR_PIXELS_A_DEVICE = 2**22
-
-
-@dataclasses.dataclass(frozen=True)
-class Pooling:
-    """How a backbone's outputs become one row.
-
-    Attributes:
-        grids: For each stage, the side of the grid of cells that it is averaged over; 0 leaves
-            it out. Each stage then gets unit length. If empty, the last stage's plain average.
-        mirror: Whether to average with the features of the mirrored image.
-    """
-
-    grids: tuple[int, ...] = ()
-    mirror: bool = False
-
-
-@dataclasses.dataclass(frozen=True)
-class Scaling:
-    """Subtracts `mean` from each feature and divides by `std`."""
-
-    mean: np.ndarray
-    std: np.ndarray
-
-    @classmethod
-    def identity(cls, dim: int) -> "Scaling":
-        return cls(np.zeros(dim, np.float32), np.ones(dim, np.float32))
-
-    @classmethod
-    def fit(cls, features: np.ndarray) -> "Scaling":
-        mean, std = features.mean(axis=0, dtype=np.float64), features.std(axis=0, dtype=np.float64)
-        # A floor, since a channel that is silent on these images may fire on later ones.
-        return cls(mean.astype(np.float32), np.maximum(std, std.mean() / 10).astype(np.float32))
-
-    def __call__(self, features: np.ndarray) -> np.ndarray:
-        return (features - self.mean) / self.std
-
-
-def embed(backbone: Backbone, pooling: Pooling, images: jax.Array, dtype: Any) -> jax.Array:
-    """uint8 [n, size, size, 3] as float32 [n, dim]. Pure, so it can be jitted."""
-    module = backbones.build(backbone.architecture, dtype)
-    inputs = backbone.preprocessing.standardise(images.astype(jnp.float32) / 255)
-    views = [inputs, inputs[:, :, ::-1]] if pooling.mirror else [inputs]
-    stages: Any = module.apply(backbone.variables, jnp.concatenate(views), False)
-    features = _pool(stages, pooling.grids) if pooling.grids else pooled(stages)
-    return features.reshape(len(views), len(images), -1).mean(axis=0)
-
-
-def _pool(stages: list[jax.Array], grids: tuple[int, ...]) -> jax.Array:
-    if len(grids) != len(stages) or not any(grids):
-        raise UsageError(
-            f"analytic.grids needs one number for each of the backbone's {len(stages)} stages, "
-            f"not all 0, and has {grids}."
-        )
-    parts = []
-    for stage, grid in zip(stages, grids, strict=True):
-        if grid == 0:
-            continue
-        part = pooled([stage]) if grid == 1 else _cell_means(stage, grid)
-        parts.append(part / (jnp.linalg.norm(part, axis=-1, keepdims=True) + 1e-12))
-    return jnp.concatenate(parts, axis=-1)
-
-
-def _cell_means(stage: jax.Array, grid: int) -> jax.Array:
-    if stage.ndim != 4 or stage.shape[1] % grid:
-        raise UsageError(f"analytic.grids: {grid} does not divide a stage of {stage.shape[1:-1]}.")
-    count, side = len(stage), stage.shape[1] // grid
-    cells = stage.astype(jnp.float32).reshape(count, grid, side, grid, side, -1)
-    return cells.mean(axis=(2, 4)).reshape(count, -1)
 
 
 class Extractor:

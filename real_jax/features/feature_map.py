@@ -1,87 +1,135 @@
-"""Everything between an image and the row that the classifier sees, as one storable value."""
+"""Everything between an image and the row that a classifier sees, as one storable value.
+
+docs/backbones.md describes the file.
+"""
 
 import dataclasses
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+import jax
 import numpy as np
-import safetensors.numpy
 from etils import epath
 
-from real_jax.features.extraction import Pooling, Scaling
+from real_jax.features.branch import Branch, Pooling
+from real_jax.features.embedder import Embedder
+from real_jax.features.scaling import Scaling
 from real_jax.models import backbone as backbones
 from real_jax.models.backbone import Backbone
+from real_jax.models.buffer import expand, random_buffer
 from real_jax.models.preprocessing import Preprocessing
-from real_jax.support import files
-from real_jax.support.errors import UsageError
+from real_jax.models.pretrained import loading
+from real_jax.support import archive
+from real_jax.support.errors import Damaged, UsageError
 
 FILE_NAME = "feature_map.safetensors"
-_FORMAT = 1
-
-
-@dataclasses.dataclass(frozen=True)
-class Branch:
-    """One backbone, and how its outputs become features."""
-
-    backbone: Backbone
-    pooling: Pooling
+FORMAT = 2
 
 
 @dataclasses.dataclass(frozen=True)
 class FeatureMap:
-    """X = ReLU(scaling(the features of all branches, side by side) · buffer)."""
+    """An image's row is ReLU(scaling(the features of all branches, side by side) · buffer)."""
 
     branches: tuple[Branch, ...]
     scaling: Scaling
     buffer: np.ndarray
 
+    def rows(self, features: np.ndarray) -> jax.Array:
+        """Turns the branches' features, [n, dim], into rows, [n, width]."""
+        return expand(self.scaling(features), self.buffer)
 
-def to_arrays(feature_map: FeatureMap) -> dict[str, np.ndarray]:
-    (branch,) = feature_map.branches
-    backbone = branch.backbone
-    description = {
-        "format": _FORMAT,
-        "architecture": dict(backbone.architecture),
-        "preprocessing": dataclasses.asdict(backbone.preprocessing),
-        "pooling": dataclasses.asdict(branch.pooling),
-    }
-    return {
-        "description": np.frombuffer(json.dumps(description, sort_keys=True).encode(), np.uint8),
-        "buffer": feature_map.buffer,
-        **backbones.flatten({"backbone": backbone.variables, "scaling": vars(feature_map.scaling)}),
-    }
+    def rows_of(self, images: Iterable[Any]) -> jax.Array:
+        """Turns images (paths, bytes, PIL images or arrays) into rows, [n, width].
+
+        Each call compiles the backbones. For many calls, keep an `Embedder` and use `rows`.
+        """
+        return self.rows(Embedder(self.branches).of_images(images))
+
+
+def build(
+    branches: Iterable[Branch], width: int, seed: int = 0, scaling: Scaling | None = None
+) -> FeatureMap:
+    """Returns the feature map whose rows are `width` wide. `seed` draws its random buffer."""
+    branches = tuple(branches)
+    scaling = scaling or Scaling.identity(sum(branch.dim() for branch in branches))
+    return FeatureMap(branches, scaling, random_buffer(len(scaling.mean), width, seed))
+
+
+def of_pretrained(name_or_folder: str, width: int, detail: str | None = None) -> FeatureMap:
+    """Returns the feature map of published weights, from the Hugging Face hub or a folder."""
+    return build([Branch(loading.load(name_or_folder))], width)
+
+
+def save(path: epath.PathLike, feature_map: FeatureMap) -> None:
+    """Writes the file whole, or not at all."""
+    archive.save(path, *_stored(feature_map))
+
+
+def load(path: epath.PathLike, *, trust: Collection[str] = ()) -> FeatureMap:
+    """Reads a feature map of any format so far.
+
+    Args:
+        path: The file.
+        trust: The `module:attribute` names of the user's own backbones that the file may use.
+            Using one imports it, which runs its code, so a file that names any other is refused.
+    """
+    arrays, description = archive.load(path)
+    try:
+        if description["format"] > FORMAT:
+            raise UsageError(f"{path} was stored by a later release. Upgrade real_jax.")
+        tree = backbones.unflatten(arrays)
+        if description["format"] == 1:
+            description, tree["branch0"] = {"branches": [description]}, tree["backbone"]
+        branches = tuple(
+            _branch_from(described, tree.get(f"branch{index}", {}))
+            for index, described in enumerate(description["branches"])
+        )
+        kinds = [branch.backbone.architecture["kind"] for branch in branches]
+        feature_map = FeatureMap(branches, Scaling(**tree["scaling"]), tree["buffer"])
+    except (KeyError, TypeError) as error:
+        raise Damaged(f"{path} cannot be read as a feature map ({error!r:.80}).") from error
+    for kind in kinds:
+        if kind not in (*backbones.KINDS, *([trust] if isinstance(trust, str) else trust)):
+            raise UsageError(
+                f"{path} uses the backbone {kind!r:.200}, and importing that runs its code. "
+                "If you trust it, give its name with --trust (in Python, trust=)."
+            )
+    return feature_map
 
 
 def from_arrays(arrays: Mapping[str, np.ndarray]) -> FeatureMap:
     tree = backbones.unflatten(arrays)
-    description = json.loads(tree["description"].tobytes(), object_hook=_with_tuples)
-    if description["format"] > _FORMAT:
-        raise UsageError("This feature map was stored by a later release. Upgrade real_jax.")
-    preprocessing = Preprocessing(**description["preprocessing"])
-    backbone = Backbone(description["architecture"], preprocessing, tree["backbone"])
-    return FeatureMap(
-        (Branch(backbone, Pooling(**description["pooling"])),),
-        Scaling(**tree["scaling"]),
-        tree["buffer"],
-    )
+    branch = _branch_from(json.loads(tree["description"].tobytes()), tree["backbone"])
+    return FeatureMap((branch,), Scaling(**tree["scaling"]), tree["buffer"])
 
 
 def digest(feature_map: FeatureMap) -> str:
-    """A SHA-256 of all of it: equal digests mean equal rows."""
-    return backbones.digest(to_arrays(feature_map))
+    """Returns a SHA-256 of all of it: equal digests mean equal rows."""
+    arrays, description = _stored(feature_map)
+    text = json.dumps(description, sort_keys=True).encode()
+    return backbones.digest({**arrays, "description": np.frombuffer(text, np.uint8)})
 
 
-def save(path: epath.PathLike, feature_map: FeatureMap) -> None:
-    files.write_whole(path, safetensors.numpy.save(to_arrays(feature_map)))
+def _stored(feature_map: FeatureMap) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """In the earliest format that can hold it, so that its digest never changes."""
+    first, *others = branches = feature_map.branches
+    if others:
+        description = {"format": 2, "branches": [branch.describe() for branch in branches]}
+        tree = {f"branch{i}": branch.backbone.variables for i, branch in enumerate(branches)}
+    else:
+        description, tree = (
+            {"format": 1, **first.describe()},
+            {"backbone": first.backbone.variables},
+        )
+    arrays = backbones.flatten({**tree, "scaling": vars(feature_map.scaling)})
+    return {**arrays, "buffer": feature_map.buffer}, description
 
 
-def load(path: epath.PathLike) -> FeatureMap:
-    try:
-        return from_arrays(safetensors.numpy.load(epath.Path(path).read_bytes()))
-    except (KeyError, safetensors.SafetensorError) as error:
-        raise UsageError(f"{path} cannot be read as a feature map ({error}).") from error
-
-
-def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}
+def _branch_from(described: Mapping[str, Any], variables: Mapping[str, Any]) -> Branch:
+    architecture, preprocessing, pooling = (
+        backbones.with_tuples(described[part])
+        for part in ("architecture", "preprocessing", "pooling")
+    )
+    backbone = Backbone(architecture, Preprocessing(**preprocessing), variables)
+    return Branch(backbone, Pooling(**pooling))

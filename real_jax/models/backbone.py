@@ -25,10 +25,13 @@ def build(architecture: Mapping[str, Any], dtype: Any = jnp.float32) -> nn.Modul
     `module(images, train)` returns a list of outputs, [n, height, width, channels] or
     [n, channels], from the earliest stage to the last.
     """
-    attributes: dict[str, Any] = {
-        k: tuple(v) if isinstance(v, list) else v for k, v in architecture.items()
-    }
+    attributes = with_tuples(architecture)
     return module_class(attributes.pop("kind"))(**attributes, dtype=dtype)
+
+
+def with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns fields that were read from JSON, with tuples in place of their lists."""
+    return {name: tuple(v) if isinstance(v, list) else v for name, v in fields.items()}
 
 
 def module_class(kind: str) -> Any:

@@ -6,7 +6,7 @@ import io
 import os
 import unicodedata
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from etils import epath
@@ -79,6 +79,15 @@ def _walk(folder: str) -> Iterator[tuple[str, list[str], list[str]]]:
         else:
             visited.add(real)
             yield parent, folders, names
+
+
+def load(photo: Any) -> Image.Image:
+    """Returns a path, a file's bytes, a PIL image or an array as an upright RGB image."""
+    if isinstance(photo, str | os.PathLike):
+        return read(os.fspath(photo))
+    if isinstance(photo, bytes):
+        return decode(photo, "The bytes")
+    return as_rgb(photo if isinstance(photo, Image.Image) else Image.fromarray(photo))
 
 
 def read(path: str) -> Image.Image:
