@@ -29,7 +29,7 @@ from real_jax.data.augment.views import Augmentation, augment
 from real_jax.data.dataset import Split
 from real_jax.data.loading import fitting
 from real_jax.data.loading.streaming import cropped_batches
-from real_jax.data.sources.folder import from_folder
+from real_jax.data.sources.opening import open_dataset
 from real_jax.models.preprocessing import Preprocessing
 
 SIDE, BATCH_SIZE, REPEATS = 224, 64, 5
@@ -42,7 +42,7 @@ def linked_folder(root: Path, paths: list[Path], copies: int) -> Split:
         (folder := root / "train" / str(copy)).mkdir(parents=True)
         for path in paths:
             (folder / path.name).symlink_to(path.resolve())
-    return from_folder(epath.Path(root), epath.Path(root / "index")).train
+    return open_dataset("", str(root), "", epath.Path(root / "index")).train
 
 
 def pillow_colour(view: Image.Image, rng: np.random.Generator) -> Image.Image:

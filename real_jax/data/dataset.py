@@ -6,6 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
+from real_jax.data.images.listing import LeftOut
+
 Record = bytes | np.ndarray  # An image file's content, or uint8 pixels.
 ClassName = str | int
 
@@ -16,7 +18,7 @@ class Records(Protocol):
     def __getitem__(self, index: int, /) -> Record: ...
 
     def describe(self, index: int, /) -> str:
-        """Where the user can find this image."""
+        """Returns where the user can find this image."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,8 +29,8 @@ class Split:
         records: Where the images are.
         indices: Each image's place in `records`, [n].
         labels: Each image's place in the data set's `class_names`, [n].
-        digests: uint64 [n]; it changes when the image does.
-        workers: The threads that read and decode the images; -1 is one a core.
+        digests: A hash of each image's content, uint64 [n].
+        workers: The number of workers that read and decode the images, or -1 for one a core.
     """
 
     records: Records
@@ -41,18 +43,18 @@ class Split:
         return len(self.indices)
 
     def take(self, rows: np.ndarray) -> "Split":
-        """The images that an index array or a mask selects."""
+        """Returns the images that an index array or a mask selects."""
         return dataclasses.replace(
             self, indices=self.indices[rows], labels=self.labels[rows], digests=self.digests[rows]
         )
 
     def read(self, row: int) -> tuple[Record, str]:
-        """An image, and where the user can find it."""
+        """Returns an image, and where the user can find it."""
         index = int(self.indices[row])
         return self.records[index], self.records.describe(index)
 
     def fingerprint(self) -> str:
-        """Identifies the images, their order and their labels."""
+        """Returns a hash of the images, their order and their labels."""
         return hashlib.sha256(
             self.digests.tobytes() + self.labels.astype("<i8").tobytes()
         ).hexdigest()
@@ -60,10 +62,21 @@ class Split:
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
+    """Labelled images to learn, and others to score.
+
+    Attributes:
+        train: The training split.
+        test: The split to score, or None if the data set has no other with labels.
+        class_names: The name of each label.
+        left_out: The files among the images that were passed over.
+    """
+
     train: Split
     test: Split | None
     class_names: list[ClassName]
+    left_out: LeftOut = dataclasses.field(default_factory=LeftOut)
 
 
 def digest(content: bytes) -> int:
+    """Returns a 64-bit hash."""
     return int.from_bytes(hashlib.sha256(content).digest()[:8], "little")

@@ -21,14 +21,14 @@ def test_the_class_order_is_the_literature_s():
 
 
 def test_unequal_phases_drop_no_class():
-    assert protocol.classes_seen(100, 50, 20) == [50, *range(53, 81, 3), *range(82, 101, 2)]
-    assert protocol.classes_seen(10, 0, 3) == [4, 7, 10]
-    assert protocol.classes_seen(10, 10, 0) == [10]
+    assert protocol.task_sizes(100, 50, 20) == [50, *[3] * 10, *[2] * 10]
+    assert protocol.task_sizes(10, 0, 3) == [4, 3, 3]
+    assert protocol.task_sizes(10, 10, 0) == [10]
 
 
 def test_images_keep_their_names_when_relabelled():
     names = np.array(list("jihgfedcba"))[LABELS]
-    curriculum = plan(from_arrays(IMAGES, names, IMAGES[:20], names[:20]))
+    curriculum = plan(from_arrays(IMAGES, names, ~IMAGES[:20], names[:20]))
     for split in (curriculum.train, curriculum.test):
         assert [curriculum.class_names[i] for i in split.labels] == names[split.indices].tolist()
 

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import os
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from etils import epath
@@ -18,7 +18,8 @@ _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 _TRAINING_FOLDERS = ("train", "training")
 _SCORING_FOLDERS = ("test", "testing", "val", "valid", "validation")
 
-_Kind = Literal["folder", "photo", "other", "dangling"]
+_Kind = Literal["folder", "file", "special", "dangling"]
+IsPhoto = Callable[[str], bool]  # Judges a file by its path.
 
 
 @dataclasses.dataclass
@@ -34,6 +35,11 @@ class LeftOut:
     loose: list[str] = dataclasses.field(default_factory=list)
     dangling: list[str] = dataclasses.field(default_factory=list)
     other: list[str] = dataclasses.field(default_factory=list)
+
+    def __add__(self, more: "LeftOut") -> "LeftOut":
+        return LeftOut(
+            self.loose + more.loose, self.dangling + more.dangling, self.other + more.other
+        )
 
     def describe(self) -> list[str]:
         """Returns a phrase for each kind that occurs, such as "2 link(s) that lead nowhere (…)"."""
@@ -72,14 +78,18 @@ def some(names: Sequence[object], most: int = 5) -> str:
     return ", ".join(map(str, names[:most])) + rest
 
 
-def list_photos(folder: epath.PathLike) -> tuple[list[str], LeftOut]:
+def list_photos(
+    folder: epath.PathLike, is_photo: IsPhoto = photos.is_photo
+) -> tuple[list[str], LeftOut]:
     """Returns the paths of the photos in and below a folder, sorted, and what else is there."""
     left_out = LeftOut()
-    return _photos_below(_as_text(folder), left_out), left_out
+    return _photos_below(_as_text(folder), is_photo, left_out), left_out
 
 
 def list_classes(
-    folder: epath.PathLike, exclude: Collection[epath.PathLike] = ()
+    folder: epath.PathLike,
+    exclude: Collection[epath.PathLike] = (),
+    is_photo: IsPhoto = photos.is_photo,
 ) -> tuple[dict[str, list[str]], LeftOut]:
     """Returns the photos in and below each `folder/<class>/`, and what else is there.
 
@@ -88,14 +98,13 @@ def list_classes(
     """
     classes: dict[str, list[str]] = {}
     left_out, excluded = LeftOut(), {os.path.realpath(path) for path in exclude}
-    passed_over = {"photo": left_out.loose, "dangling": left_out.dangling, "other": left_out.other}
     for path, kind in _entries(_as_text(folder)):
         if kind != "folder":
-            passed_over[kind].append(path)
+            _sort_file(path, kind, is_photo, left_out.loose, left_out)
         elif os.path.realpath(path) not in excluded:
             name = os.fsencode(os.path.basename(path)).decode(errors="backslashreplace")
             classes.setdefault(unicodedata.normalize("NFC", name), []).extend(
-                _photos_below(path, left_out)
+                _photos_below(path, is_photo, left_out)
             )
     return dict(sorted(classes.items())), left_out
 
@@ -135,10 +144,9 @@ def _as_text(folder: epath.PathLike) -> str:
     return str(epath.Path(folder))
 
 
-def _photos_below(folder: str, left_out: LeftOut) -> list[str]:
+def _photos_below(folder: str, is_photo: IsPhoto, left_out: LeftOut) -> list[str]:
     """Follows links to folders, but none that leads back to where it has been, or above it."""
     found: list[str] = []
-    lists = {"photo": found, "dangling": left_out.dangling, "other": left_out.other}
     visited = {str(parent) for parent in epath.Path(os.path.realpath(folder)).parents}
 
     def visit(parent: str) -> None:
@@ -148,10 +156,17 @@ def _photos_below(folder: str, left_out: LeftOut) -> list[str]:
                 if kind == "folder":
                     visit(path)
                 else:
-                    lists[kind].append(path)
+                    _sort_file(path, kind, is_photo, found, left_out)
 
     visit(folder)
     return sorted(found)
+
+
+def _sort_file(path: str, kind: _Kind, is_photo: IsPhoto, found: list[str], rest: LeftOut) -> None:
+    if kind == "file" and is_photo(path):
+        found.append(path)
+    else:
+        (rest.dangling if kind == "dangling" else rest.other).append(path)
 
 
 def _entries(folder: str) -> list[tuple[str, _Kind]]:
@@ -171,14 +186,10 @@ def _local_entries(folder: str) -> Iterator[tuple[str, _Kind]]:
             elif entry.is_dir():
                 yield entry.name, "folder"
             else:
-                yield entry.name, _kind_of_file(entry.name) if entry.is_file() else "other"
+                yield entry.name, "file" if entry.is_file() else "special"
 
 
 def _bucket_entries(folder: str) -> Iterator[tuple[str, _Kind]]:
     _, folders, names = next(iter(epath.Path(folder).walk()), (folder, [], []))
     yield from ((name.rstrip("/"), "folder") for name in folders)
-    yield from ((name, _kind_of_file(name)) for name in names if name)
-
-
-def _kind_of_file(name: str) -> _Kind:
-    return "photo" if photos.is_photo(name) else "other"
+    yield from ((name, "file") for name in names if name)

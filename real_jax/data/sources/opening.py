@@ -12,14 +12,25 @@ from real_jax.support.errors import UsageError
 def open_dataset(
     name: str, path: str, classes: str, cache: epath.Path, workers: int = -1
 ) -> Dataset:
-    """A folder with `train/` at `path`; else the digits; else the TFDS data set `name`."""
+    """Returns the digits, the folder of images at `path`, or the TFDS data set `name` in it.
+
+    Args:
+        name: The config's `data.name`.
+        path: The config's `data.path`.
+        classes: The config's `data.classes`.
+        cache: A folder for the index, which spares later runs from reading every file.
+        workers: The config's `data.workers`.
+    """
     if name == "digits" and not path:
         return _digits(classes)
     root = files.locate(path or tfds.default_root())
-    if path and (root / "train").is_dir():
-        return folder.from_folder(root, cache, classes, workers)
+    is_given = bool(path) and root.is_dir()
+    if is_given and (splits := folder.find(root)):
+        return folder.from_folders(splits, cache, classes, workers)
     if prepared := tfds.find(root, name):
         return tfds.from_tfds(prepared, cache, classes, workers)
+    if is_given and (splits := folder.find_undivided(root)):
+        return folder.from_folders(splits, cache, classes, workers)
     raise UsageError(_not_found(name, path, root))
 
 
@@ -31,12 +42,14 @@ def _digits(classes: str) -> Dataset:
 
 
 def _not_found(name: str, path: str, root: epath.Path) -> str:
-    cause = f"{root} has neither train/<class>/ folders nor the TFDS data set {name}."
+    cause = f"{root} has neither class folders of images nor the TFDS data set {name}."
     if path and not root.is_dir():
         cause = f"data.path: there is no folder {path}."
-    remedy = f"{cause} Set --config.data.path to a folder with train/ or with TFDS data sets"
+    remedy = f"{cause} Set --config.data.path to a folder of images or of TFDS data sets"
     if name == "digits":
         return f"{remedy}."
+    if name == "tiny_imagenet":  # TFDS has no builder for it.
+        return f"{cause} Unpack tiny-imagenet-200.zip, and set --config.data.path to that folder."
     if name.startswith("imagenet2012"):
         archives = "ILSVRC2012_img_train.tar and ILSVRC2012_img_val.tar from image-net.org"
         remedy += f", or put {archives} in {root / 'downloads' / 'manual'} and prepare {name}"
