@@ -25,6 +25,22 @@ def describe() -> str:
     return f"{jax.device_count()} × {kind} on {jax.process_count()} host(s)"
 
 
+def check_setup() -> None:
+    """Refuses devices on which a run would fail only later. All hosts must call it."""
+    if jax.process_count() > 1 and not jax.distributed.is_initialized():
+        # A TPU pod's chips find each other unasked, but Orbax needs JAX's coordinator.
+        raise UsageError(
+            f"This is one of {jax.process_count()} hosts. Add --cluster to the command on each, or "
+            "in Python call jax.distributed.initialize() first."
+        )
+    if not same_on_all_hosts(str(jax.local_device_count())):
+        raise UsageError("The hosts have different numbers of devices. Give each the same number.")
+    try:
+        jax.local_devices(backend="cpu")
+    except RuntimeError:
+        raise UsageError("A run also needs the CPU. Add ,cpu to JAX_PLATFORMS.") from None
+
+
 def is_leader() -> bool:
     """Whether this is the one host that writes results."""
     return jax.process_index() == 0
