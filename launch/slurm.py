@@ -3,7 +3,8 @@
     python launch/slurm.py --nodes=4 --ntasks-per-node=8 --gres=gpu:8 --cpus-per-task=12 -- \\
         --config=configs/imagenet1k.py --config.data.path=/shared/tfds --workdir=/shared/run
 
-Other options before `--` go to sbatch; ask for one task a GPU. What follows goes to launch/main.py.
+Other options before `--` go to sbatch, and what follows goes to launch/main.py. The tasks of a node
+divide its GPUs between them.
 """
 
 import argparse
@@ -14,6 +15,8 @@ from pathlib import Path
 
 # --signal reaches the tasks alone, before the time limit. scancel and preemption reach this shell
 # too, and then it is for Slurm to say whether the job returns.
+# NCCL needs each task to see the other GPUs of its node, which --gpus-per-task would hide.
+# Once a task is refused, srun kills the others and returns their signal, so its messages are read.
 SCRIPT = """\
 #!/bin/bash
 #SBATCH --job-name=real_jax
@@ -23,8 +26,14 @@ SCRIPT = """\
 ended_by_slurm=0
 trap 'ended_by_slurm=1' TERM
 export SRUN_CPUS_PER_TASK="${{SLURM_CPUS_PER_TASK:-1}}"
-srun --kill-on-bad-exit=1 {command}
-status=$?
+errors=$(mktemp)
+trap 'rm -f "$errors"' EXIT
+exec 3>&1
+srun --kill-on-bad-exit=1 --gpu-bind=none {command} 2>&1 >&3 | (trap '' TERM; tee "$errors" >&2)
+status=${{PIPESTATUS[0]}}
+if grep -aq 'srun: error: .*: Exited with exit code 2$' "$errors"; then
+    status=2
+fi
 if (( status != 0 && status != 2 && !ended_by_slurm && SLURM_RESTART_COUNT < {restarts} )); then
     scontrol requeue "$SLURM_JOB_ID"
 fi

@@ -31,6 +31,9 @@ def use_cpu_cores(batch_size: int) -> None:
 
     XLA spreads one convolution over cores less well than it runs one on each.
     """
+    platforms = jax.config.values["jax_platforms"]
+    if platforms and "cpu" not in platforms.split(","):  # A TPU leaves float64 to the CPU.
+        jax.config.update("jax_platforms", f"{platforms},cpu")
     flags = os.environ.get("XLA_FLAGS", "")
     os.environ["XLA_FLAGS"] = " ".join([*_XLA_CPU_FLAGS, flags])
     if jax.config.values["jax_num_cpu_devices"] < 0 and "host_platform_device_count" not in flags:

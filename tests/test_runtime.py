@@ -1,7 +1,10 @@
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
+
+from real_jax import runtime
 
 PHASES = """
 import resource
@@ -23,3 +26,12 @@ def test_memory_does_not_grow_by_a_state_each_phase():
     printed = subprocess.check_output([sys.executable, "-c", PHASES], text=True)
     megabytes = [int(line) for line in printed.split()]
     assert (megabytes[9] - megabytes[2]) / 7 < 35  # A state takes about 80.
+
+
+def test_the_cpu_stays_at_hand_beside_a_chosen_accelerator(monkeypatch):
+    settings = {"jax_platforms": "tpu", "jax_num_cpu_devices": 1}
+    monkeypatch.setattr(runtime.jax, "config", Mock(values=settings, update=settings.__setitem__))
+    monkeypatch.setenv("XLA_FLAGS", "")
+    for _ in range(2):
+        runtime.use_cpu_cores(8)
+        assert settings["jax_platforms"] == "tpu,cpu"

@@ -1,19 +1,17 @@
 """Showing the package's log and its errors on stderr."""
 
 import logging
-import re
 import sys
 
-from tqdm import tqdm
-
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+from real_jax.support.text import printable
 
 
 def show(message: str) -> None:
-    """Prints a line without breaking a bar. Terminal escapes in users' names are spelled out."""
-    text = _CONTROL_CHARACTERS.sub(lambda match: repr(match[0])[1:-1], message)
-    text = text.encode(errors="backslashreplace").decode()
+    """Prints a message without breaking a progress bar, and with terminal escapes spelled out."""
+    text = "\n".join(map(printable, message.split("\n")))
     if sys.stderr.isatty():
+        from tqdm import tqdm
+
         tqdm.write(text, file=sys.stderr)
     else:
         print(text, file=sys.stderr, flush=True)

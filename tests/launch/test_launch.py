@@ -1,7 +1,7 @@
 """The launch scripts, against mock `gcloud` and Slurm commands that run their scripts here."""
 
 import json
-import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -16,7 +16,8 @@ ARGUMENTS = [
 ]
 POD = ["pod", "--zone=z", "--type=v4-32", "--runtime=r", "--spot", "--wait=0"]
 
-# It logs its call, and takes its reply from the next of the `replies` under its name.
+# It logs its call, and takes the next of the `replies` under its name: an exit status, a line of
+# output, or a status with a line of errors.
 MOCK = """\
 import json, os, pathlib, signal, subprocess, sys
 home, name, words = pathlib.Path.home(), pathlib.Path(sys.argv[0]).name, sys.argv[1:]
@@ -26,13 +27,16 @@ with open(home / "calls", "a") as calls:
 replies = json.loads((home / "replies").read_text())
 reply = replies[name].pop(0) if replies.get(name) else 0
 (home / "replies").write_text(json.dumps(replies))
-if name == "ssh" and "--cluster" in words[6]:
+if name == "ssh" and "--cluster" in words[6] and not reply:
     reply = subprocess.call(["bash", "-c", words[6].removeprefix("--command=")], cwd=home)
 if name == "sbatch":
     reply = subprocess.call(["bash", "-c", sys.stdin.read()])
 if reply == "cancelled":
     os.kill(os.getppid(), signal.SIGTERM)
     reply = 75
+if isinstance(reply, list):
+    reply, errors = reply
+    print(errors, file=sys.stderr)
 if isinstance(reply, str):
     print(reply)
     reply = 0
@@ -46,16 +50,19 @@ def launch(tmp_path):
     tools.mkdir(parents=True)
     (tmp_path / "real_jax_code").mkdir()
     (tmp_path / "calls").touch()
-    for name in ("gcloud", "python", "sbatch", "srun", "scontrol"):
+    for name in ("gcloud", "python", "sbatch", "srun", "scontrol", "ssh-add", "ssh-keygen"):
         (tools / name).write_text(f"#!{sys.executable} -IS\n{MOCK}")
         (tools / name).chmod(0o755)
+    for name in ("bash", "flock", "grep", "mktemp", "rm", "tee"):  # No real gcloud is in reach.
+        (tools / name).symlink_to(shutil.which(name))
 
     def launch(script, options, replies=(), arguments=ARGUMENTS, **environment):
         (tmp_path / "replies").write_text(json.dumps(dict(replies)))
-        environment |= {"HOME": str(tmp_path), "PATH": f"{tools}:{os.defpath}"}
+        environment |= {"HOME": str(tmp_path), "PATH": str(tools)}
         command = [sys.executable, "-IS", LAUNCH / script, *options, "--", *arguments]
         ran = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
-        return ran, [json.loads(line) for line in (tmp_path / "calls").read_text().splitlines()]
+        calls = map(json.loads, (tmp_path / "calls").read_text().splitlines())
+        return ran, [call for call in calls if not call[0].startswith("ssh-")]
 
     return launch
 
@@ -70,11 +77,38 @@ def test_a_preempted_pod_is_made_again_and_gets_the_same_words(launch):
     assert names(calls) == "describe scp ssh ssh python describe delete create scp ssh ssh python"
     assert calls[4] == calls[-1] == ["python", "launch/main.py", "--cluster", *ARGUMENTS]
     assert "--spot" in calls[7]
+    for name, *words in calls:
+        assert (f"--{name}-flag=-oServerAliveInterval=30" in words) == (name in ("ssh", "scp"))
 
 
 def test_a_refused_run_is_not_tried_again(launch):
     ran, calls = launch("tpu_pod.py", POD, {"describe": ["READY"], "python": [2]})
     assert (ran.returncode, names(calls)) == (2, "describe scp ssh ssh python")
+
+
+def test_a_refusal_on_one_worker_counts_although_another_crashed_first(launch):
+    line = "##### Command execution on worker 3 failed with exit status 2. Continuing."
+    ran, calls = launch("tpu_pod.py", POD, {"describe": ["READY"], "ssh": [0, [134, line]]})
+    assert (ran.returncode, names(calls)) == (2, "describe scp ssh ssh")
+
+
+@pytest.mark.parametrize(("held", "status"), [("SHA256:other", 2), ("SHA256:gcloud", 0)])
+def test_no_pod_is_made_while_the_agent_lacks_the_key(held, status, launch):
+    replies = {"ssh-add": [f"256 {held} a"], "ssh-keygen": ["3072 SHA256:gcloud b"]}
+    ran, calls = launch("tpu_pod.py", POD, replies)
+    assert ran.returncode == status
+    assert ("ssh-add " in ran.stderr) == (not calls) == bool(status)
+
+
+def test_a_stock_out_spends_no_restart(launch):
+    sold_out = [1, 'ERROR: There is no more capacity in the zone "z"; you can try in another zone']
+    ran, calls = launch("tpu_pod.py", [*POD, "--restarts=0"], {"create": [sold_out] * 4})
+    assert (ran.returncode, names(calls)) == (0, "describe create " * 5 + "scp ssh ssh python")
+
+
+def test_a_pod_that_cannot_be_set_up_is_given_up_soon(launch):
+    ran, calls = launch("tpu_pod.py", POD, {"describe": ["READY"] * 9, "scp": [1] * 9})
+    assert (ran.returncode, names(calls)) == (1, " ".join(["describe scp"] * 3))
 
 
 def test_restarts_are_bounded(launch):
@@ -97,6 +131,14 @@ def test_a_slurm_job_requeues_itself_until_it_is_done(reply, restarts_so_far, re
     assert ran.returncode == reply and calls[0] == ["sbatch", "--nodes=2"]
     assert calls[1][-5:] == [str(LAUNCH.resolve() / "main.py"), "--cluster", *ARGUMENTS]
     assert calls[2:] == [["scontrol", "requeue", "42"]] * requeued
+
+
+@pytest.mark.parametrize(("code", "status"), [(2, 2), (21, 143)])
+def test_a_refusal_is_not_requeued_when_srun_returns_the_signal_of_the_others(code, status, launch):
+    line = f"srun: error: node2: task 9: Exited with exit code {code}"
+    ran, calls = launch("slurm.py", [], {"srun": [[143, line]]})
+    assert ran.returncode == status and line in ran.stderr
+    assert ("scontrol" in names(calls)) == (status != 2)
 
 
 def test_a_cancelled_slurm_job_stays_cancelled(launch):
