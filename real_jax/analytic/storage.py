@@ -2,23 +2,28 @@
 
 import os
 import uuid
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
+import jax
 import numpy as np
 import safetensors.numpy
 
 from real_jax.analytic import forms, symmetric
 from real_jax.analytic.forms import State, Statistics
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def to_arrays(form: State | Statistics) -> dict[str, np.ndarray]:
-    """The arrays that `save` writes. A symmetric matrix is its lower triangle, row after row."""
+    """Returns a state or statistics as named NumPy arrays, for storing in a file of your own.
+
+    A symmetric matrix becomes its lower triangle, row after row.
+    """
     if isinstance(form, Statistics):
         fields = {
-            "gram_lower": symmetric.pack(form.gram_tiles),
+            "gram_lower": symmetric.pack(jax.device_get(form.gram_tiles)),
             "cross": form.cross,
             "counts": form.counts,
             "total_weight": np.float64(form.total_weight),
@@ -41,13 +46,13 @@ def to_arrays(form: State | Statistics) -> dict[str, np.ndarray]:
 
 
 def from_arrays(arrays: Mapping[str, np.ndarray]) -> State | Statistics:
-    """The inverse of `to_arrays`. Arrays of other names are ignored."""
+    """Rebuilds what `to_arrays` was given. Arrays of other names are ignored."""
     if "format_version" not in arrays:
         raise ValueError("There is no format_version: this was not made by `save` or `to_arrays`.")
-    if not np.array_equal(arrays["format_version"], FORMAT_VERSION):
+    if np.asarray(arrays["format_version"]).tolist() not in (1, FORMAT_VERSION):
         raise ValueError(
             f"This is format version {arrays['format_version']}, and this release reads "
-            f"version {FORMAT_VERSION}. Upgrade real_jax."
+            f"versions up to {FORMAT_VERSION}. Upgrade real_jax."
         )
 
     def read(name: str, *shape: int | None) -> np.ndarray:
@@ -84,8 +89,9 @@ def from_arrays(arrays: Mapping[str, np.ndarray]) -> State | Statistics:
 
 
 def save(path: str | os.PathLike[str], form: State | Statistics) -> None:
-    """Writes a safetensors file. If that fails, an earlier file at `path` is left whole."""
+    """Writes a checksummed safetensors file. If that fails, an earlier file is left whole."""
     arrays = to_arrays(form)
+    arrays["crc32"] = _checksum(arrays)
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
@@ -94,18 +100,37 @@ def save(path: str | os.PathLike[str], form: State | Statistics) -> None:
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
+    except safetensors.SafetensorError as error:
+        raise OSError(f"Could not write {path} ({error}).") from error
     finally:
         partial.unlink(missing_ok=True)
 
 
 def load(path: str | os.PathLike[str]) -> State | Statistics:
-    """Reads what `save` wrote."""
+    """Reads what `save` wrote, or raises a ValueError that names the file if it is damaged."""
     try:
-        return from_arrays(safetensors.numpy.load_file(path))
-    except safetensors.SafetensorError as error:
+        arrays = safetensors.numpy.load_file(path)
+    except (safetensors.SafetensorError, TypeError) as error:
         raise ValueError(
             f"{path} is not a whole safetensors file ({error}). Restore it from a copy."
         ) from error
+    stored = arrays.pop("crc32", None)
+    is_version_1 = stored is None and np.array_equal(arrays.get("format_version", 1), 1)
+    if not is_version_1 and not np.array_equal(np.asarray(stored), _checksum(arrays)):
+        raise ValueError(f"{path} is damaged: its checksum does not match. Restore it from a copy.")
+    try:
+        return from_arrays(arrays)
+    except ValueError as error:
+        raise ValueError(f"Cannot read {path}. {error}") from error
+
+
+def _checksum(arrays: Mapping[str, np.ndarray]) -> np.ndarray:
+    """The CRC-32 of each array's name, type, shape and bytes, in the order of their names."""
+    checksum = 0
+    for name, array in sorted(arrays.items()):
+        checksum = zlib.crc32(f"{name} {array.dtype} {array.shape}".encode(), checksum)
+        checksum = zlib.crc32(array.ravel().data, checksum)
+    return np.asarray(checksum, np.uint32)
 
 
 def _check_finite(name: str, array: np.ndarray) -> None:

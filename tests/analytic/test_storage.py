@@ -1,3 +1,5 @@
+import itertools
+
 import jax
 import numpy as np
 import pytest
@@ -5,7 +7,14 @@ import safetensors.numpy
 
 from real_jax import analytic
 from real_jax.analytic import symmetric
-from tests.analytic.reference import DIM, NUM_CLASSES, relu_rows
+from tests.analytic.reference import (
+    DIM,
+    GAMMA,
+    NUM_CLASSES,
+    assert_close,
+    joint_solution,
+    relu_rows,
+)
 
 
 def learned_state():
@@ -42,7 +51,27 @@ def test_the_layout_of_version_1():
     }
     state = analytic.from_arrays(arrays)
     assert np.asarray(state.memory).tolist() == [[1, 2, 4], [2, 3, 5], [4, 5, 6]]
-    np.testing.assert_equal(analytic.to_arrays(state), arrays)
+
+
+def test_files_of_version_1_open(pytestconfig):
+    folder = pytestconfig.rootpath / "tests/analytic/fixtures"
+    x, y = relu_rows(16)
+    statistics = analytic.load(folder / "statistics-v1.safetensors")
+    assert_close(analytic.solve(statistics, GAMMA), joint_solution(x, y), 1e-5)
+    state = analytic.update(analytic.load(folder / "state-v1.safetensors"), x, y)
+    assert_close(state.weights, joint_solution(x, y, np.full(16, 2)), 1e-5)
+
+
+def test_a_changed_byte_anywhere_is_refused_by_name(tmp_path):
+    path = tmp_path / "kept.safetensors"
+    analytic.save(path, analytic.init(2, 1))
+    content = path.read_bytes()
+    for place, mask in itertools.product(range(len(content)), (1, 3, 128)):
+        damaged = bytearray(content)
+        damaged[place] ^= mask
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match=path.name):
+            analytic.load(path)
 
 
 def test_a_failed_save_leaves_the_earlier_file(tmp_path, monkeypatch):
@@ -55,7 +84,7 @@ def test_a_failed_save_leaves_the_earlier_file(tmp_path, monkeypatch):
 
     def fill_the_disk(arrays, partial):
         partial.write_bytes(b"half")
-        raise OSError("full")
+        raise safetensors.SafetensorError("full")
 
     monkeypatch.setattr(safetensors.numpy, "save_file", fill_the_disk)
     with pytest.raises(OSError, match="full"):
@@ -67,7 +96,7 @@ def test_a_failed_save_leaves_the_earlier_file(tmp_path, monkeypatch):
 def test_damaged_and_newer_files_are_refused(tmp_path):
     arrays = analytic.to_arrays(learned_statistics())
     for change, cause in [
-        ({"format_version": np.asarray(2)}, "Upgrade"),
+        ({"format_version": np.asarray(3)}, "Upgrade"),
         ({"cross": np.float32(arrays["cross"])}, "not float64"),
         ({"gram_lower": arrays["gram_lower"][1:]}, "shape"),
         ({"counts": arrays["counts"] * np.nan}, "NaN"),
