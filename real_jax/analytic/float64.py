@@ -16,11 +16,21 @@ def is_traced(*trees: Any) -> bool:
 
 def to_device(tree: Any) -> Any:
     """Turns host arrays into JAX arrays of the same type, on a device that has float64."""
-    device = jax.local_devices(backend="cpu")[0] if jax.default_backend() == "tpu" else None
+    device = _host_device() if jax.default_backend() == "tpu" else None
     with jax.enable_x64(True):
         return jax.tree.map(
             lambda leaf: leaf if isinstance(leaf, jax.Array) else jax.device_put(leaf, device), tree
         )
+
+
+def device_near(array: jax.Array) -> Any:
+    """Returns the array's device if that has float64, and otherwise the host's CPU."""
+    (device,) = array.devices()
+    return _host_device() if device.platform == "tpu" else device
+
+
+def _host_device() -> Any:
+    return jax.local_devices(backend="cpu")[0]
 
 
 def settle_type(value: Any) -> Any:

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import numbers
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -46,9 +46,26 @@ class State:
         return f"State(weights={self.weights!r}, gamma={self.gamma!r})"
 
 
+class _ReadAsNumPy:
+    """A dataclass field that may stay on a device until it is read."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, instance: object, owner: type) -> np.ndarray:
+        if instance is None:
+            raise AttributeError(self.name)  # Tells the dataclass that there is no default.
+        return np.asarray(vars(instance)[self.name])
+
+    def __set__(self, instance: object, value: Array) -> None:
+        vars(instance)[self.name] = value
+
+
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Statistics:
-    """The additive form: weighted sums over rows, as float64 NumPy arrays on the host.
+    """The additive form: weighted sums over rows, which read as float64 NumPy arrays.
+
+    The two large sums stay on the device that multiplied the rows until they are read.
 
     Attributes:
         gram_tiles: XᵀX, in an internal layout; read it as `gram`.
@@ -60,24 +77,31 @@ class Statistics:
     """
 
     gram_tiles: Tiles
-    cross: np.ndarray
-    counts: np.ndarray
-    total_weight: float
-    rounding: np.ndarray
-    has_float32_products: bool
+    cross: _ReadAsNumPy = _ReadAsNumPy()
+    counts: np.ndarray  # type: ignore[misc]
+    total_weight: float  # type: ignore[misc]
+    rounding: np.ndarray  # type: ignore[misc]
+    has_float32_products: bool  # type: ignore[misc]
 
     @property
     def gram(self) -> np.ndarray:
         """XᵀX as a full matrix, [dim, dim]."""
-        return symmetric.to_full(self.gram_tiles)
+        return symmetric.to_full(jax.device_get(self.gram_tiles))
+
+    def large_sums(self) -> tuple[Tiles, Array]:
+        """Returns the tiles of XᵀX, and XᵀY, wherever they lie."""
+        return self.gram_tiles, vars(self)["cross"]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return jax.device_get(vars(self))  # With x64 off, JAX arrays unpickle as float32.
 
     @property
     def dim(self) -> int:
-        return self.cross.shape[0]
+        return len(self.rounding)
 
     @property
     def num_classes(self) -> int:
-        return self.cross.shape[1]
+        return len(self.counts)
 
     def __repr__(self) -> str:
         return (

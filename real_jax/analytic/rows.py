@@ -41,20 +41,39 @@ def as_features(x: Any, dim: int) -> Array:
     return x
 
 
-def as_rows(x: Any, y: Any, weights: Any, dim: int, num_classes: int) -> Rows:
-    """Checks shapes and types, which are known even under a trace."""
-    x, y = as_features(x, dim), as_real_array("y", y)
-    n = len(x)
-    are_labels = y.shape == (n,) and (jnp.issubdtype(y.dtype, jnp.integer) or n == 0)
-    if not are_labels and y.shape != (n, num_classes):
+def as_targets(y: Any, n: int, num_classes: int) -> Array:
+    """Returns int32 labels [n] or targets [n, num_classes]."""
+    y = as_real_array("y", y)
+    if y.shape == (n, num_classes):
+        return y
+    is_integer = jnp.issubdtype(y.dtype, jnp.integer) or n == 0
+    if y.shape == (n,) and num_classes == 1:
+        if is_integer and n > 0:
+            raise ValueError(
+                "With one output, integers of shape [n] could be targets or labels of class 0. "
+                "Pass targets as floats, y.astype(float); for labels, pass np.ones(n)."
+            )
+        with jax.enable_x64(True):
+            return y[:, None]
+    if y.shape != (n,) or not is_integer:
         raise ValueError(
             f"y must be integer labels of shape ({n},) or targets of shape ({n}, {num_classes}), "
             f"not {y.dtype} of shape {y.shape}."
         )
+    if y.dtype.itemsize <= 4:
+        return y.astype(np.int32)
+    with jax.enable_x64(True):  # Clipped first, so that a label out of range stays out of range.
+        return y.astype(np.int64).clip(-1, num_classes).astype(np.int32)
+
+
+def as_rows(x: Any, y: Any, weights: Any, dim: int, num_classes: int) -> Rows:
+    """Checks shapes and types, which are known even under a trace."""
+    x = as_features(x, dim)
+    n = len(x)
     weights = np.ones(n, np.float32) if weights is None else as_real_array("weights", weights)
     if weights.shape != (n,):
         raise ValueError(f"weights must have shape ({n},), one for each row, not {weights.shape}.")
-    return Rows(x, y, weights)
+    return Rows(x, as_targets(y, n, num_classes), weights)
 
 
 def find_faults(rows: Rows, num_classes: int) -> Faults:
@@ -99,15 +118,23 @@ def chunks(rows: Rows, max_rows: int) -> Iterator[Rows]:
 
 
 def padded_chunks(rows: Rows, max_rows: int) -> Iterator[Rows]:
-    """Chunks of a few fixed lengths, cut on the host, where a new shape compiles nothing."""
-    for chunk in chunks(Rows(*map(np.asarray, rows)), max_rows):
+    """Yields chunks of a few fixed lengths, so that batches of any size share compilations."""
+    for chunk in chunks(Rows(*map(for_slicing, rows)), max_rows):
         yield Rows(*map(pad, chunk))
 
 
-def pad(array: np.ndarray) -> np.ndarray:
+def for_slicing(array: Array) -> Array:
+    """Returns a NumPy view, whose slices compile nothing, unless the array lies on one GPU."""
+    if isinstance(array, jax.Array) and [device.platform for device in array.devices()] == ["gpu"]:
+        return array
+    return np.asarray(array)
+
+
+def pad(array: Array) -> Array:
     """Appends rows of zeros, up to a power of two or, if that is less, a multiple of the step."""
     n = len(array)
     length = min(1 << (n - 1).bit_length(), -(-n // _PADDING_STEP) * _PADDING_STEP)
     if length == n:
         return array
-    return np.concatenate([array, np.zeros((length - n, *array.shape[1:]), array.dtype)])
+    xp = array.__array_namespace__()
+    return xp.concatenate([array, xp.zeros((length - n, *array.shape[1:]), array.dtype)])

@@ -42,10 +42,11 @@ def to_state(statistics: Statistics, gamma: float) -> State:
     """The state that `update` would reach from `init(..., gamma)` on the same rows."""
     forms.check_statistics(statistics)
     gamma = forms.checked_gamma(gamma)
+    gram = jax.device_get(statistics.gram_tiles)
     with jax.enable_x64(True):
         cross, rounding = float64.to_device((statistics.cross, total_rounding(statistics)))
         memory, weights, error = _invert_and_solve(
-            float64.to_device(symmetric.add_to_diagonal(statistics.gram_tiles, gamma)),
+            float64.to_device(symmetric.add_to_diagonal(gram, gamma)),
             cross,
             rounding,
         )
@@ -62,7 +63,7 @@ def fold(state: State, statistics: Statistics) -> State:
         raise ValueError("`fold` cannot be traced. Call it outside jit, or use `update`.")
     forms.check_finite_weights(state)
     with jax.enable_x64(True):
-        sums = statistics.gram_tiles, statistics.cross, total_rounding(statistics)
+        sums = *jax.device_get(statistics.large_sums()), total_rounding(statistics)
         folded, error = fold_sums(*float64.to_device((state, *sums)))
         if not error <= _tolerance(statistics):
             raise _refusal(statistics, float(state.gamma))

@@ -1,5 +1,6 @@
 """Adding rows to statistics, and statistics to each other."""
 
+import contextlib
 import functools
 from collections.abc import Iterator
 from typing import Any, Literal
@@ -14,6 +15,7 @@ from real_jax.analytic import conditioning, float64, symmetric
 from real_jax.analytic.forms import Statistics, check_same_shape, check_statistics
 from real_jax.analytic.products import Products, row_products
 from real_jax.analytic.rows import Rows, as_rows, padded_chunks, raise_faults
+from real_jax.analytic.symmetric import Array
 
 ROWS_A_PRODUCT = 2048  # The most that one device sums before float64 takes over.
 _DTYPES = {"float32": np.float32, "float64": np.float64}
@@ -37,36 +39,19 @@ def accumulate(
         y: Integer labels [n], or targets [n, num_classes].
         weights: One for each row, [n]; 0 marks padding.
         products: The type in which chunks of rows are multiplied. They are summed in float64.
+            Rows that are too large or too small for float32 products are multiplied in float64.
     """
     check_statistics(statistics)
     if products not in _DTYPES:
         raise ValueError(f'products must be "float32" or "float64", not {products!r}.')
     rows = as_rows(x, y, weights, statistics.dim, statistics.num_classes)
+    _refuse_trace(rows)
     if len(rows.x) == 0:
         return statistics
-
-    dtype = _DTYPES[products]
-    gram = jax.tree.map(np.copy, statistics.gram_tiles)
-    cross, counts, rounding = statistics.cross, statistics.counts, statistics.rounding
-    total_weight = statistics.total_weight
-    centres, offsets = [], []
-    for chunk in _chunk_products(rows, statistics.num_classes, dtype):
-        raise_faults(chunk.faults, rows, statistics.num_classes)
-        squares = symmetric.diagonal(chunk.gram_tiles).astype(np.float64)
-        if not (np.isfinite(squares).all() and np.isfinite(chunk.cross).all()):
-            raise ValueError(f"The products of these rows overflow {products}. Scale them down.")
-        jax.tree.map(lambda tile, part: np.add(tile, part, out=tile), gram, chunk.gram_tiles)
-        centre = chunk.centre.astype(np.float64)
-        centres.append(centre)
-        offsets.append(chunk.row_sum + chunk.total_weight * centre / 2)
-        cross = cross + chunk.cross + np.outer(centre, chunk.target_sum)
-        counts = counts + chunk.counts
-        total_weight += float(chunk.total_weight)
-        rounding = np.hypot(rounding, conditioning.rounding_of_sums(squares, dtype))
-
-    gram = _undo_centring(gram, centres, offsets)
-    has_float32 = statistics.has_float32_products or dtype == np.float32
-    return Statistics(gram, cross, counts, total_weight, rounding, has_float32)
+    if products == "float32":
+        with contextlib.suppress(FloatingPointError):
+            return _add_rows(statistics, _narrow(rows), np.float32)
+    return _add_rows(statistics, rows, np.float64)
 
 
 def merge(a: Statistics, b: Statistics) -> Statistics:
@@ -93,17 +78,21 @@ def mean_square_norm(statistics: Statistics) -> float:
     check_statistics(statistics)
     if statistics.total_weight <= 0:
         raise ValueError("These statistics hold no rows. Use `accumulate` first.")
-    return float(symmetric.diagonal(statistics.gram_tiles).sum() / statistics.total_weight)
+    return float(_gram_diagonal(statistics).sum() / statistics.total_weight)
 
 
 def total_rounding(statistics: Statistics) -> np.ndarray:
     """The rounding of the products and of the float64 sum that holds them."""
-    squares = symmetric.diagonal(statistics.gram_tiles)
+    squares = _gram_diagonal(statistics)
     return np.hypot(statistics.rounding, conditioning.rounding_of_sums(squares, np.float64))
 
 
+def _gram_diagonal(statistics: Statistics) -> np.ndarray:
+    return np.concatenate([np.asarray(row[-1]).diagonal() for row in statistics.gram_tiles])
+
+
 def _never_negative_sums(statistics: Statistics) -> np.ndarray:
-    squares = symmetric.diagonal(statistics.gram_tiles)
+    squares = _gram_diagonal(statistics)
     return np.concatenate([squares, statistics.counts, [statistics.total_weight]])
 
 
@@ -120,38 +109,95 @@ def _combine(operation: np.ufunc, a: Statistics, b: Statistics) -> Statistics:
     )
 
 
-def _undo_centring(
-    gram: symmetric.Tiles, centres: list[np.ndarray], offsets: list[np.ndarray]
-) -> symmetric.Tiles:
-    """XᵀX = ZᵀZ + c oᵀ + o cᵀ for each chunk, with o = sum(Z) + weight * c / 2. Reuses `gram`."""
-    left = symmetric.split_columns(np.stack(centres + offsets))
-    right = symmetric.split_columns(np.stack(offsets + centres))
+def _narrow(rows: Rows) -> Rows:
+    """Rounds 64-bit host arrays to float32, or raises FloatingPointError if they do not fit."""
 
-    def shifted(i: int, j: int) -> np.ndarray:
-        return np.add(gram[i][j], left[i].T @ right[j], out=gram[i][j])
+    def narrow(array: Array) -> Array:
+        is_wide = isinstance(array, np.ndarray) and array.dtype.itemsize > 4
+        return array.astype(np.float32) if is_wide else array
 
-    return symmetric.symmetrise(symmetric.build(len(gram), shifted))
+    with np.errstate(over="raise", under="raise"):
+        return Rows(*map(narrow, rows))
 
 
-def _chunk_products(rows: Rows, num_classes: int, dtype: Any) -> Iterator[Products]:
-    _refuse_trace(rows)
+def _add_rows(statistics: Statistics, rows: Rows, dtype: Any) -> Statistics:
     is_sharded = isinstance(rows.x, jax.Array) and len(rows.x.sharding.device_set) > 1
     multiply = _sharded_products if is_sharded else _local_products
-    on_device = multiply(rows, num_classes, dtype)
-    while True:
-        with jax.enable_x64(dtype == np.float64):
-            chunk = next(on_device, None)
-        if chunk is None:
-            return
-        _refuse_trace(chunk)
-        yield jax.device_get(chunk)
+    needs_x64 = dtype == np.float64 or any(array.dtype.itemsize == 8 for array in rows)
+    with jax.enable_x64(needs_x64):
+        for index, chunk in enumerate(multiply(rows, statistics.num_classes, dtype)):
+            _refuse_trace(chunk)
+            chunk = jax.tree.map(lambda array: array.addressable_data(0), chunk)
+            raise_faults(jax.device_get(chunk.faults), rows, statistics.num_classes)
+            if dtype == np.float32 and np.asarray(chunk.out_of_range):
+                raise FloatingPointError
+            statistics = _add_products(statistics, chunk, in_place=index > 0)
+    return statistics
+
+
+def _add_products(statistics: Statistics, chunk: Products, in_place: bool) -> Statistics:
+    """Adds a chunk in float64, on its own device if that has float64, and undoes its centring.
+
+    XᵀX = ZᵀZ + c oᵀ + o cᵀ, with o = sum(Z) + weight * c / 2, and XᵀY = ZᵀY + c sum(Y)ᵀ.
+    """
+    centre, row_sum, target_sum, counts, weight, squares = (
+        np.asarray(array, np.float64)
+        for array in (
+            chunk.centre,
+            chunk.row_sum,
+            chunk.target_sum,
+            chunk.counts,
+            chunk.total_weight,
+            chunk.squares,
+        )
+    )
+    with np.errstate(over="ignore", invalid="ignore"):
+        offset = row_sum + weight * centre / 2
+        if not (np.isfinite(squares + 2 * centre * offset).all() and np.asarray(chunk.is_finite)):
+            raise ValueError("The products of these rows overflow float64. Scale them down.")
+    left = symmetric.split_columns(np.stack([centre, offset]))
+    right = [pair[::-1] for pair in left]
+
+    add = _add_in_place if in_place else _add_to_copy
+    with jax.enable_x64(True):
+        (gram, cross), (centred_gram, centred_cross) = jax.device_put(
+            (statistics.large_sums(), (chunk.gram_tiles, chunk.cross)),
+            float64.device_near(chunk.cross),
+        )
+        gram = symmetric.build(
+            len(gram), lambda i, j: add(gram[i][j], centred_gram[i][j], left[i], right[j], i == j)
+        )
+        cross = add(cross, centred_cross, centre[None], target_sum[None], False)
+    return Statistics(
+        gram_tiles=gram,
+        cross=cross,
+        counts=statistics.counts + counts,
+        total_weight=statistics.total_weight + float(weight),
+        rounding=np.hypot(
+            statistics.rounding, conditioning.rounding_of_sums(squares, chunk.cross.dtype)
+        ),
+        has_float32_products=statistics.has_float32_products or chunk.cross.dtype == np.float32,
+    )
+
+
+def _add(
+    total: jax.Array, centred: jax.Array, left: jax.Array, right: jax.Array, is_symmetric: bool
+) -> jax.Array:
+    shift = sum(jnp.outer(column, row) for column, row in zip(left, right, strict=True))
+    if is_symmetric:
+        below = jnp.tri(len(total), dtype=bool)
+        shift = jnp.where(below, shift, jnp.transpose(shift))
+    return total + (centred + shift)
+
+
+_add_to_copy = jax.jit(_add, static_argnums=4)
+_add_in_place = jax.jit(_add, static_argnums=4, donate_argnums=0)
 
 
 def _refuse_trace(tree: Any) -> None:
     if float64.is_traced(tree):
         raise ValueError(
-            "`accumulate` sums on the host, so it cannot be traced. "
-            "Call it outside jit, or use `update`, which can."
+            "`accumulate` cannot be traced. Call it outside jit, or use `update`, which can."
         )
 
 

@@ -1,4 +1,5 @@
 import functools
+import pickle
 import subprocess
 import sys
 
@@ -87,7 +88,7 @@ def test_bad_rows_are_refused():
         (lambda: gather(x * np.nan, y), "x holds NaN"),
         (lambda: gather(x, y + NUM_CLASSES), "out of range"),
         (lambda: gather(x, y, -np.ones(16)), "not negative"),
-        (lambda: gather(x * 1e30, y, products="float32"), "overflow"),
+        (lambda: gather(np.float64(x) * 1e200, y, products="float32"), "overflow"),
         (lambda: gather(x, y, products="bfloat16"), "products must be"),
         (lambda: jax.jit(gather)(x, y), "cannot be traced"),
         (lambda: analytic.solve(gather(x, y), -1), "gamma must be"),
@@ -95,6 +96,66 @@ def test_bad_rows_are_refused():
     ]:
         with pytest.raises(ValueError, match=cause):
             call()
+
+
+@pytest.mark.parametrize(
+    ("scale", "dtype", "weight", "target"),
+    [
+        (3e9, np.int64, 1, 1),
+        (1e-25, np.float32, 1, 1),
+        (1e-60, np.float64, 1, 1),
+        (1e30, np.float32, 1, 1),
+        (1, np.float32, 2**40, 1),
+        (1, np.float32, 1e-60, 1),
+        (1e-10, np.float32, 1, 1e-35),
+    ],
+)
+def test_float32_products_neither_wrap_nor_underflow(scale, dtype, weight, target):
+    x, y = relu_rows(64)
+    x, y = (scale * np.float64(x)).astype(dtype), target * np.eye(NUM_CLASSES)[y]
+    statistics = gather(x, y, np.full(64, weight), products="float32")
+    assert_close(statistics.gram, weight * np.float64(x).T @ x, 1e-6)
+    assert_close(statistics.cross, weight * np.float64(x).T @ y, 1e-6)
+
+
+@pytest.mark.parametrize("label", [np.int64(2**32 + 1), np.uint64(2**63 + 1), np.uint32(2**31)])
+def test_labels_do_not_wrap(label):
+    with pytest.raises(ValueError, match="out of range"):
+        gather(relu_rows(16)[0], np.full(16, label), products="float32")
+
+
+def test_narrow_labels_among_many_classes():
+    empty = analytic.init_statistics(1, 300)
+    assert analytic.accumulate(empty, [[1.0]], np.uint8([200])).counts[200] == 1
+
+
+def test_one_output_takes_float_targets_and_refuses_integers():
+    x, rewards = np.ones((4, 1)), np.zeros(4, int)
+    for learn, empty in [
+        (analytic.accumulate, analytic.init_statistics(1, 1)),
+        (analytic.update, analytic.init(1, 1)),
+    ]:
+        with pytest.raises(ValueError, match="targets or labels"):
+            learn(empty, x, rewards)
+    state = analytic.update(analytic.init(1, 1, gamma=1.0), x, rewards + 2.5)
+    assert_close(state.weights, [[2.0]])
+
+
+def test_sums_stay_on_the_device_of_the_rows_and_leave_the_earlier_statistics(monkeypatch):
+    monkeypatch.setattr(statistics_module, "ROWS_A_PRODUCT", 16)
+    x, y = relu_rows(128)
+    mesh = jax.sharding.Mesh(jax.devices()[2:], "rows")
+    halves = (
+        jax.device_put(half, jax.NamedSharding(mesh, jax.P("rows"))) for half in (x[:64], x[64:])
+    )
+    first = gather(next(halves), y[:64], products="float32")
+    both = analytic.accumulate(first, next(halves), y[64:])
+    for array in jax.tree.leaves(both.large_sums()):
+        assert (array.device, array.dtype) == (jax.devices()[2], np.float64)
+    assert_close(first.gram, np.float64(x[:64]).T @ x[:64], 1e-6)
+    assert_close(both.gram, np.float64(x).T @ x, 1e-6)
+    np.testing.assert_array_equal(both.gram, both.gram.T)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(both)).gram, both.gram, strict=True)
 
 
 @pytest.mark.parametrize("axis_type", [jax.sharding.AxisType.Auto, jax.sharding.AxisType.Explicit])
@@ -129,6 +190,7 @@ analytic.save(path, analytic.accumulate(analytic.init_statistics(DIM, NUM_CLASSE
 """
 
 
+@pytest.mark.slow
 def test_two_processes_end_with_the_same_statistics(tmp_path, pytestconfig):
     address = f"127.0.0.1:{portpicker.pick_unused_port()}"
     paths = [tmp_path / name for name in "ab"]
