@@ -1,43 +1,36 @@
 """How many of a run's predictions float64 products throughout would change.
 
-python -m benchmarks.precision WORKDIR     # a finished run with the paper's head
+real-jax run --workdir=WORKDIR --save-features=FEATURES.npz ...    # with the ridge head
+python -m benchmarks.precision WORKDIR FEATURES.npz
 """
 
 import sys
 
 import numpy as np
-from safetensors.numpy import load_file
 
 from real_jax import analytic
-from real_jax.data import protocol
-from real_jax.experiment import defaults
-from real_jax.experiment.config import override
-from real_jax.experiment.config.data import open_dataset
-from real_jax.experiment.interruptions import Interruptions
-from real_jax.experiment.phases import preparation
 from real_jax.features import feature_map
-from real_jax.support import files
-from real_jax.support.settings import flatten
+from real_jax.incremental import readout
+from real_jax.support import archive, files
 
 
-def main(workdir):
+def main(workdir, features_file):
     results = files.read_json(workdir / "results.json")
-    settings = {key: str(value) for key, value in flatten(results["config"]).items()}
-    config = override(defaults.cifar100(), settings)
-    split = {key: config.data[key] for key in ("order_seed", "base_share", "holdout")}
-    curriculum = protocol.plan(open_dataset(config, workdir), phases=config.phases, **split)
-    backbone = feature_map.load(workdir / feature_map.FILE_NAME).branches[0].backbone
-    setup = preparation.prepare(config, workdir, curriculum, (backbone,), Interruptions(np.inf))
+    mapping, saved = feature_map.load(workdir / feature_map.FILE_NAME), np.load(features_file)
+    features, labels, is_train = saved["features"], saved["labels"], saved["split"] == "train"
 
-    statistics = analytic.init_statistics(config.analytic.width, curriculum.seen[-1])
-    for rows in np.array_split(np.arange(len(curriculum.train)), -(-len(curriculum.train) // 8192)):
-        x, labels = setup.head.expand({}, setup.train.features[rows]), setup.train.labels[rows]
-        statistics = analytic.accumulate(statistics, x, labels, products="float64")
-    weights = analytic.solve(statistics, config.analytic.gamma)
-    joint = (np.asarray(setup.head.expand({}, setup.test.features)) @ weights).argmax(axis=1)
-    stored = load_file(workdir / "variants" / results["variant"] / "predictions.safetensors")
-    print(f"{(joint != stored['predictions']).sum()} of {len(joint):,} predictions differ")
+    sums = analytic.init_statistics(mapping.buffer.shape[1], len(saved["class_names"]))
+    for rows in np.array_split(np.flatnonzero(is_train), -(-is_train.sum() // 8192)):
+        sums = analytic.accumulate(
+            sums, mapping.rows(features[rows]), labels[rows], products="float64"
+        )
+    weights = analytic.solve(sums, results["gamma"])
+    calibrate = results["config"]["analytic"]["calibrate"]
+    factors = readout.class_factors((weights * sums.cross).sum(axis=0), sums.counts, calibrate)
+    joint = (np.asarray(mapping.rows(features[~is_train])) @ (weights * factors)).argmax(axis=1)
+    stored = archive.load(workdir / "variants" / results["variant"] / "predictions.safetensors")
+    print(f"{(joint != stored.arrays['predictions']).sum()} of {len(joint):,} predictions differ")
 
 
 if __name__ == "__main__":
-    main(files.locate(sys.argv[1]))
+    main(files.locate(sys.argv[1]), sys.argv[2])

@@ -15,5 +15,5 @@ def get_config() -> ConfigDict:
     config = defaults.cifar100()
     config.data.base_share = 0.0
     config.backbone.pretrained = "facebook/dinov2-small"
-    config.analytic.update(gamma=0.1, relative_gamma=True, calibrate=True)
+    config.analytic.update(gamma_share=0.1, calibrate=True)
     return config

@@ -10,13 +10,13 @@ PHASES = """
 import resource
 import numpy as np
 from real_jax import runtime
-from real_jax.incremental.heads import Ridge
-from real_jax.incremental.phases import Labelled, learn_phases
+from real_jax.incremental.heads import Phase, Ridge
 
 runtime.keep_freed_memory()
-train = Labelled(np.random.default_rng(0).random((160, 8), np.float32), np.arange(160) // 16)
+head, memory = Ridge(np.eye(8, 4096, dtype=np.float32)), {}
 with runtime.returning_freed_memory():
-    for _ in learn_phases(Ridge(np.eye(8, 4096, dtype=np.float32)), {}, train, [*range(1, 11)]):
+    for label, rows in enumerate(np.random.default_rng(0).random((10, 16, 8), np.float32)):
+        memory = head.learn(memory, Phase(rows, np.full(16, label), label + 1))
         print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
 """
 

@@ -58,7 +58,7 @@ def improved(config: ConfigDict) -> ConfigDict:
     """What the `*_best` configs share: the supervised stream alone, and a richer head."""
     config.supervised.update(milestones=(), warmup=0.05)
     config.analytic.update(backbone="supervised", grids=(0, 2, 2, 1), mirror=True, standardise=True)
-    config.analytic.update(width=16384, gamma=0.1, relative_gamma=True, calibrate=True)
+    config.analytic.update(width=16384, gamma_share=0.1, calibrate=True)
     return config
 
 

@@ -5,16 +5,19 @@ from ml_collections import ConfigDict
 
 from real_jax import runtime
 from real_jax.data.dataset import Dataset
-from real_jax.experiment.config import checks
+from real_jax.experiment.config import checks, learners
 from real_jax.experiment.config.data import curriculum_of, open_dataset
 from real_jax.experiment.interruptions import Interruptions
 from real_jax.experiment.phases import export, preparation
+from real_jax.experiment.phases.checks import check_learner
 from real_jax.experiment.phases.running import run_phases
 from real_jax.experiment.streams import pipeline
 from real_jax.experiment.workdir import results
-from real_jax.experiment.workdir.folders import Edited, locked
+from real_jax.experiment.workdir.folders import Edited
+from real_jax.experiment.workdir.locking import locked
 from real_jax.experiment.workdir.results import Results
 from real_jax.features import feature_map
+from real_jax.features.branch import Branch
 from real_jax.support import devices, files
 from real_jax.support.progress import log
 
@@ -26,7 +29,8 @@ def run(
     dataset: Dataset | None = None,
     edited: Edited = "ask",
     as_latest: bool = True,
-    save_model: str = "",
+    save_model: epath.PathLike = "",
+    save_features: epath.PathLike = "",
 ) -> Results:
     """Runs the stages that the workdir lacks, and returns what `results.json` holds.
 
@@ -37,18 +41,23 @@ def run(
         edited: What to do with a stage whose loss or model was edited since it was trained.
         as_latest: Whether the results and feature map at the top of the workdir become this run's.
         save_model: A new folder for the classifier, which `real-jax learn` can then extend.
+        save_features: A .npz file for every image's features, with its label, split and path.
     """
     log.info(f"devices: {devices.describe()}")
     checks.check_values(config)
-    preparation.head_class_of(config)
+    check_learner(config)
     if save_model:
-        export.check_export(config, save_model)
+        export.check_model(config, save_model)
+    if save_features:
+        export.check_features(config, save_features)
     workdir = files.locate(workdir)
     interruptions = Interruptions(config.checkpoint_seconds)
     with locked(workdir):
-        curriculum = curriculum_of(config, dataset or open_dataset(config, workdir))
+        dataset = dataset or open_dataset(config, workdir)
+        curriculum = curriculum_of(config, dataset)
         if not config.backbone.pretrained:
-            preparation.check_pooling(config, pipeline.untrained_backbone(config))
+            # Grids that do not fit are refused now, and not after the training.
+            Branch(pipeline.untrained_backbone(config), learners.pooling_of(config)).dim()
         frozen = pipeline.freeze_backbones(config, workdir, curriculum, edited, interruptions)
         with interruptions.listening():
             setup = preparation.prepare(
@@ -56,10 +65,8 @@ def run(
             )
             variant = workdir / "variants" / setup.key
             with runtime.returning_freed_memory():
-                phases = run_phases(
-                    variant, setup.head, setup.train, setup.test, curriculum.seen, interruptions
-                )
-        finished = results.gather(config, curriculum, frozen, phases, variant.name)
+                record = run_phases(variant, setup, curriculum, interruptions)
+        finished = results.gather(config, dataset, curriculum, frozen, setup, record)
         if devices.is_leader():
             results.write_variant(finished, variant)
             if as_latest:
@@ -67,5 +74,7 @@ def run(
                 results.copy_to_top(variant, workdir)
     if save_model:
         with runtime.returning_freed_memory():
-            export.export_model(save_model, curriculum, setup)
+            export.save_model(save_model, curriculum, setup, finished["gamma"])
+    if save_features:
+        export.save_features(save_features, config, curriculum, setup)
     return finished

@@ -1,1 +1,1 @@
-"""From images to features, from features to classes learned in phases, and their scores."""
+"""Learners, which take classes one phase at a time, and the metrics that score them."""

@@ -1,28 +1,37 @@
 """One phase of recursive least squares on expanded features, by the cheaper route.
 
-Hosts share the sums, so all must make the same calls.
+Each host passes its own rows and gets the result for all, so all must make the same calls.
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import jax
 import numpy as np
 
 from real_jax import analytic
+from real_jax.incremental.padding import map_rows, pad, padded_length
 from real_jax.support import devices
 
 Expand = Callable[[np.ndarray], jax.Array]  # Features [n, dim] to rows [n, width].
+Penalty = Callable[[float, int, int], float]  # The rows' mean squared norm, number and width to γ.
 _Chunk = tuple[Any, ...]  # Rows, targets and weights.
 
 _ROWS_AT_ONCE = 8192
-_PADDING_STEP = 128  # Few shapes compile few programs.
 
 
-def mean_square_norm(expand: Expand, features: np.ndarray) -> float:
-    parts = _parts(devices.uneven_share(features))
-    total = sum(np.square(np.asarray(expand(part)), dtype=float).sum() for part in parts)
-    return float(devices.from_all_hosts(np.array(total, float)).sum()) / len(features)
+class Fit(NamedTuple):
+    """The result of a phase.
+
+    Attributes:
+        state: Over all phases so far. Columns of zeros pad its classes to one of few numbers.
+        weights: Its weights without that padding, [width, classes].
+        cross: XᵀY of this phase alone, [width, classes].
+    """
+
+    state: analytic.State
+    weights: np.ndarray
+    cross: np.ndarray
 
 
 def learn(
@@ -32,46 +41,45 @@ def learn(
     targets: np.ndarray,
     *,
     num_classes: int,
-    gamma: float,
-) -> analytic.State:
-    """The state after these rows; None starts one with `gamma`. Targets may be labels."""
-    width = _width(expand, features)
-    if state is not None:
-        state = analytic.grow(state, num_classes)
-    if len(features) <= width:
-        state = analytic.init(width, num_classes, gamma) if state is None else state
-        return analytic.update(state, expand(features), targets)
+    penalty: Penalty,
+) -> Fit:
+    """Learns these rows, whose targets may be labels. A state of None starts with `penalty`."""
+    columns = padded_length(num_classes)
+    if state is not None and state.num_classes < columns:
+        state = analytic.grow(state, columns)
+    if targets.ndim == 2:
+        targets = pad(targets, columns, axis=1)
+    width = expand(pad(features[:1])).shape[1] if state is None else state.dim
+    count = int(devices.from_all_hosts(np.array(len(features))).sum())
 
-    def by_statistics(products: Literal["float32", "float64"]) -> analytic.State:
-        statistics = analytic.init_statistics(width, num_classes)
+    def by_woodbury() -> tuple[analytic.State, np.ndarray]:
+        x = map_rows(expand, devices.concatenate_hosts(features))
+        y = devices.concatenate_hosts(targets)
+        y = (y if y.ndim == 2 else y[:, None] == np.arange(columns)).astype(np.float32)
+        start = state
+        if start is None:
+            square_norm = float(np.einsum("ij,ij", x, x, dtype=float)) / count
+            start = analytic.init(width, columns, penalty(square_norm, count, width))
+        return analytic.update(start, x, y), x.T @ y
+
+    def by_statistics(products: Literal["float32", "float64"]) -> tuple[analytic.State, np.ndarray]:
+        statistics = analytic.init_statistics(width, columns)
         chunks = _sharded_chunks if _is_worth_sharding(products) else _local_chunks
         for x, y, weights in chunks(expand, features, targets):
             statistics = analytic.accumulate(statistics, x, y, weights, products=products)
-        if state is None:
-            return analytic.to_state(statistics, gamma)
-        return analytic.fold(state, statistics)
+        if state is not None:
+            return analytic.fold(state, statistics), statistics.cross
+        gamma = penalty(analytic.mean_square_norm(statistics), count, width)
+        return analytic.to_state(statistics, gamma), statistics.cross
 
-    try:
-        return by_statistics("float32")
-    except analytic.ConditioningError:
-        return by_statistics("float64")
-
-
-def class_sums(expand: Expand, features: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
-    """XᵀY for one-hot Y, float64 [width, count]. Each host sums some of the classes."""
-    present = np.unique(labels)
-    own = devices.uneven_share(present)
-    rows = np.flatnonzero(np.isin(labels, own))
-    own_sums = np.zeros((len(own), _width(expand, features)))
-    for part in _parts(rows):
-        own_sums += (own[:, None] == labels[part]) @ np.asarray(expand(features[part]), float)
-    sums = np.zeros((own_sums.shape[1], count))
-    sums[:, present] = devices.concatenate_hosts(own_sums).T
-    return sums
-
-
-def _width(expand: Expand, features: np.ndarray) -> int:
-    return expand(features[:1]).shape[1]
+    if count <= width:
+        learned, cross = by_woodbury()
+    else:
+        try:
+            learned, cross = by_statistics("float32")
+        except analytic.ConditioningError:
+            learned, cross = by_statistics("float64")
+    return Fit(learned, np.asarray(learned.weights)[:, :num_classes], cross[:, :num_classes])
 
 
 def _is_worth_sharding(products: str) -> bool:
@@ -81,23 +89,33 @@ def _is_worth_sharding(products: str) -> bool:
 
 
 def _local_chunks(expand: Expand, features: np.ndarray, targets: np.ndarray) -> Iterator[_Chunk]:
-    for part, wanted in zip(_parts(features), _parts(targets), strict=True):
-        yield expand(part), wanted, None
+    """Every host multiplies all rows."""
+    features, targets = devices.concatenate_hosts(features), devices.concatenate_hosts(targets)
+    for start in range(0, len(features), _ROWS_AT_ONCE):
+        length = padded_length(min(_ROWS_AT_ONCE, len(features) - start))
+        part, wanted, weights = _padded_part(features, targets, start, length)
+        yield expand(part), wanted, weights
 
 
 def _sharded_chunks(expand: Expand, features: np.ndarray, targets: np.ndarray) -> Iterator[_Chunk]:
-    """Each device expands its own rows. The padding has weight 0."""
-    count, step = len(features), _PADDING_STEP * jax.device_count()
-    padded = np.arange(-(-count // step) * step)
-    for places in _parts(padded, _ROWS_AT_ONCE * jax.device_count()):
-        by_device = devices.host_share(places)
-        rows, pieces = by_device.clip(max=count - 1), []
-        for device, its_rows in zip(jax.local_devices(), rows, strict=True):
+    """Each device expands and multiplies some of its host's rows."""
+    most, count = (
+        int(devices.from_all_hosts(np.array(len(features))).max()),
+        jax.local_device_count(),
+    )
+    for start in range(0, most, _ROWS_AT_ONCE * count):
+        length = count * padded_length(min(_ROWS_AT_ONCE, -(-(most - start) // count)))
+        parts, wanted, weights = (
+            np.split(array, count) for array in _padded_part(features, targets, start, length)
+        )
+        rows = []
+        for device, part in zip(jax.local_devices(), parts, strict=True):
             with jax.default_device(device):
-                pieces.append(expand(features[its_rows]))
-        weights = (by_device < count).astype(np.float32)
-        yield tuple(map(devices.global_rows, (pieces, [*targets[rows]], [*weights])))
+                rows.append(expand(part))
+        yield devices.global_rows(rows), devices.global_rows(wanted), devices.global_rows(weights)
 
 
-def _parts(rows: np.ndarray, size: int = _ROWS_AT_ONCE) -> Iterator[np.ndarray]:
-    return (rows[start : start + size] for start in range(0, len(rows), size))
+def _padded_part(features: np.ndarray, targets: np.ndarray, start: int, length: int) -> _Chunk:
+    """Features, targets and weights of `length` rows. Those past the end have weight 0."""
+    part, wanted = features[start : start + length], targets[start : start + length]
+    return pad(part, length), pad(wanted, length), pad(np.ones(len(part), np.float32), length)

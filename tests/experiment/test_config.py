@@ -6,10 +6,11 @@ from etils import epath
 
 from real_jax.cli import main
 from real_jax.experiment.config import checks, load_config, override
-from real_jax.experiment.phases import preparation
+from real_jax.experiment.config.learners import pooling_of
 from real_jax.experiment.streams.pipeline import untrained_backbone
 from real_jax.experiment.workdir.folders import find_stage
 from real_jax.experiment.workdir.source_digest import source_digest
+from real_jax.features.branch import Branch
 
 CONFIGS = sorted((Path(__file__).parents[2] / "configs").glob("*.py"))
 
@@ -18,7 +19,7 @@ CONFIGS = sorted((Path(__file__).parents[2] / "configs").glob("*.py"))
 def test_each_config_is_valid_by_path_and_by_name(path):
     config = load_config(str(path))
     checks.check_values(config)
-    preparation.check_pooling(config, untrained_backbone(config))
+    Branch(untrained_backbone(config), pooling_of(config)).dim()
     assert config == load_config(path.stem)
 
 

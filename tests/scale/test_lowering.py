@@ -12,7 +12,7 @@ from real_jax.analytic.products import row_products
 from real_jax.data.loading.batches import Batch
 from real_jax.experiment.config import load_config, recipes
 from real_jax.experiment.config.checks import STAGES
-from real_jax.incremental.heads import Ridge
+from real_jax.incremental.heads import Ridge, dot
 from real_jax.support import devices
 from real_jax.training.step import backbone_variables, build_step, init_state
 
@@ -56,7 +56,7 @@ def test_each_analytic_product_is_highest_and_none_is_float64():
         head = Ridge(buffer)
         rows = head.expand({}, features)
         sums = row_products(rows, labels, mask, num_classes=1000, axis_name=devices.AXIS)
-        return sums, jax.lax.psum(head.scores({"main_weights": weights}, features), devices.AXIS)
+        return sums, jax.lax.psum(dot(rows, weights), devices.AXIS)
 
     texts = lowered(
         devices.parallel(on_device, (None, None, 0, 0, 0)),

@@ -10,6 +10,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from real_jax.experiment.config import learners
 from real_jax.support.errors import UsageError
 from real_jax.support.settings import flatten
 
@@ -36,7 +37,7 @@ def load_config(name: str) -> ConfigDict:
 def override(config: ConfigDict, values: Mapping[str, Any]) -> ConfigDict:
     """A copy with these dotted keys changed. Text is parsed as the key's type."""
     config, known = copy.deepcopy(config), flatten(config)
-    for key, value in values.items():
+    for key, value in learners.upgraded(values, config).items():
         if key not in known:
             nearest = difflib.get_close_matches(key, known, n=1, cutoff=0)[0]
             raise UsageError(f"There is no config key {key}. Did you mean {nearest}?")
@@ -46,6 +47,10 @@ def override(config: ConfigDict, values: Mapping[str, Any]) -> ConfigDict:
 
 
 def _parse(key: str, text: str, kind: type) -> Any:
+    if key in learners.AUTOMATIC:
+        if text.lower() in ("auto", "none"):
+            return None
+        kind = learners.AUTOMATIC[key]
     if kind is str:
         return text
     try:

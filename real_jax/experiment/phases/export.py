@@ -1,36 +1,69 @@
-"""A run's classifier as a model that `real-jax learn` and `real-jax predict` take."""
+"""What a run can save outside its workdir: a model for `real-jax learn`, and the features."""
 
-import functools
+import io
 
 import jax
+import numpy as np
+from etils import epath
 from ml_collections import ConfigDict
 
 from real_jax.classifier import ledger, model, store
 from real_jax.data.protocol import Curriculum
+from real_jax.experiment.config.data import scored_on
 from real_jax.experiment.phases.preparation import Setup
-from real_jax.models.buffer import expand
+from real_jax.incremental.frozen import HeadLearner
+from real_jax.support import devices, files
 from real_jax.support.errors import UsageError
 from real_jax.support.progress import log
 
 
-def check_export(config: ConfigDict, folder: str) -> None:
+def check_model(config: ConfigDict, folder: epath.PathLike) -> None:
+    """Refuses now what `save_model` could not do after the run."""
     if config.analytic.head != "ridge":
         raise UsageError(
             f"Only the ridge head can be saved as a model, not {config.analytic.head}."
         )
     if jax.process_count() > 1:
         raise UsageError("Save the model from one host, by repeating the finished run there.")
+    folder = files.locate(folder)
     store.check_usable(folder)
     if store.exists(folder):
         raise UsageError(f"{folder} already holds a model. Choose another folder.")
 
 
-def export_model(folder: str, curriculum: Curriculum, setup: Setup) -> None:
-    """With the run's training images. Like every model, it has calibrated scores."""
-    mapping, labels = setup.feature_map, curriculum.train.labels
-    first_phase = setup.train.between(0, curriculum.seen[0]).features
-    gamma = setup.head.absolute_gamma(functools.partial(expand, buffer=mapping.buffer), first_phase)
-    hashes = ledger.content_hashes(curriculum.train, mapping.branches[0].backbone.preprocessing)
-    names = [curriculum.class_names[label] for label in labels]
-    store.create(folder, model.from_features(mapping, setup.unscaled, names, hashes, gamma))
+def save_model(folder: epath.PathLike, curriculum: Curriculum, setup: Setup, gamma: float) -> None:
+    """Saves a model of the run's training images, from their cached features and the run's γ."""
+    assert isinstance(setup.learner, HeadLearner)
+    mapping, train, folder = setup.feature_map, curriculum.train, files.locate(folder)
+    hashes = ledger.content_hashes(train, mapping.branches[0].backbone.preprocessing)
+    names = [curriculum.class_names[label] for label in train.labels]
+    features = setup.learner.table.of(train)
+    store.create(folder, model.from_features(mapping, features, names, hashes, gamma))
     log.info(f"model: {folder}")
+
+
+def check_features(config: ConfigDict, path: epath.PathLike) -> None:
+    """Refuses now what `save_features` could not do after the run."""
+    if not str(path).endswith(".npz") or files.locate(path).is_dir():
+        raise UsageError(f"Features are saved as a file whose name ends in .npz, unlike {path}.")
+
+
+def save_features(
+    path: epath.PathLike, config: ConfigDict, curriculum: Curriculum, setup: Setup
+) -> None:
+    """Saves the unscaled features of all images for `numpy.load`. All hosts must call it."""
+    assert isinstance(setup.learner, HeadLearner)
+    splits = curriculum.train, curriculum.test
+    features = np.concatenate([setup.learner.table.of(split) for split in splits])
+    if devices.is_leader():
+        content = io.BytesIO()
+        np.savez(
+            content,
+            features=features,
+            labels=np.concatenate([split.labels for split in splits]),
+            class_names=np.array(curriculum.class_names),
+            split=np.repeat(["train", scored_on(config)], [len(split) for split in splits]),
+            paths=[split.records.describe(int(i)) for split in splits for i in split.indices],
+        )
+        files.write_whole(files.locate(path), content.getvalue())
+        log.info(f"features: {path}")

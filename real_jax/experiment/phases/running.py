@@ -1,72 +1,107 @@
-"""Running the phases: resuming, scoring and saving."""
+"""Running the phases: resuming, learning, scoring and saving."""
 
-import json
-from typing import Any
+import time
 
 import numpy as np
-import safetensors.numpy
 from etils import epath
 
 from real_jax import analytic
+from real_jax.data.dataset import Split
+from real_jax.data.protocol import Curriculum
 from real_jax.experiment.interruptions import Interruptions
+from real_jax.experiment.phases import checkpoints
+from real_jax.experiment.phases.checkpoints import Record
+from real_jax.experiment.phases.preparation import Setup
+from real_jax.experiment.workdir.recovery import read_if_intact
 from real_jax.incremental import metrics
-from real_jax.incremental.heads import Head, Memory
-from real_jax.incremental.phases import Labelled, learn_phases, predict
-from real_jax.models.backbone import flatten, unflatten
-from real_jax.support import devices, files
+from real_jax.incremental.learner import ImagePhase
+from real_jax.support import archive, devices, files
+from real_jax.support.errors import UsageError
 from real_jax.support.progress import progress
 
-Scores = list[dict[str, Any]]
+_RECORD, _PREDICTIONS = "phases.json", "predictions.safetensors"
 
 
 def run_phases(
-    folder: epath.Path,
-    head: Head,
-    train: Labelled,
-    test: Labelled,
-    seen: list[int],
-    interruptions: Interruptions,
-) -> Scores:
-    """Each phase's scores. `folder` also gets the last phase's predictions."""
-    finished, checkpoint = folder / "phases.json", folder / "checkpoint.safetensors"
-    if devices.on_all_hosts(finished.exists()):
-        return files.read_json(finished)
-    can_resume = devices.on_all_hosts(checkpoint.exists())
-    memory, scores = _load(checkpoint) if can_resume else ({}, [])
-    memories = learn_phases(head, memory, train, seen, first=len(scores))
-    with progress("phases", len(seen), initial=len(scores), unit="phase") as bar:
-        for memory in memories:
-            so_far = seen[: len(scores) + 1]
-            features, labels = test.between(0, so_far[-1])
-            predictions = predict(head, memory, features)
-            scores.append(metrics.score_phase(predictions, labels, so_far))
+    folder: epath.Path, setup: Setup, curriculum: Curriculum, interruptions: Interruptions
+) -> Record:
+    """Returns the record of all phases. `folder` also gets the last phase's scores."""
+    if setup.is_built_in and (finished := _finished(folder, setup.code)):
+        return finished
+    learner, count = setup.learner, len(curriculum.classes_so_far)
+    saved, initial = folder / "checkpoints" / setup.code, learner.initial_state()
+    state, record = checkpoints.restore(saved, initial)
+    with progress("phases", count, initial=len(record.phases), unit="phase") as bar:
+        for number in range(len(record.phases), count):
+            phase = _phase(curriculum, number, learner.keeps_exemplars)
+            start = time.process_time()
+            try:
+                state = learner.learn(state, phase)
+            except analytic.ConditioningError as error:
+                raise _gamma_refusal(error, number) from error
+            learned = time.process_time()
+            test = curriculum.test.take(curriculum.test_rows(number))
+            scores = _checked(np.asarray(learner.scores(state, test)), test, phase)
+            so_far = curriculum.classes_so_far[: number + 1]
+            record.phases.append(metrics.score_phase(scores, test.labels, so_far))
+            record.learning_seconds.append(
+                learned - start + setup.seconds_an_image * len(phase.images)
+            )
+            record.scoring_seconds += time.process_time() - learned
             bar.update()
-            if len(scores) < len(seen) and (agreed := interruptions.agree()):
-                _save(checkpoint, memory, scores)
-                interruptions.saved(agreed, f"after {len(scores)} of {len(seen)} phases")
+            if number + 1 < count and (agreed := interruptions.agree()):
+                checkpoints.save(saved, state, record, initial)
+                interruptions.saved(agreed, f"after {number + 1} of {count} phases")
+    record.described = learner.describe(state)
     if devices.is_leader():
-        arrays = {"predictions": predictions, "labels": labels}
-        files.write_whole(folder / "predictions.safetensors", safetensors.numpy.save(arrays))
-        files.write_json(finished, scores)
-        checkpoint.unlink(missing_ok=True)
+        _finish(folder, setup.code, record, scores, test.labels)
+    return record
+
+
+def _phase(curriculum: Curriculum, number: int, keeps_exemplars: bool) -> ImagePhase:
+    train, classes = curriculum.train, [0, *curriculum.classes_so_far]
+    earlier = train.take((curriculum.train_phases < number) & keeps_exemplars)
+    images = train.take(curriculum.train_rows(number))
+    return ImagePhase(number, images, classes[number], classes[number + 1], earlier)
+
+
+def _checked(scores: np.ndarray, images: Split, phase: ImagePhase) -> np.ndarray:
+    if scores.shape != (len(images), phase.num_classes):
+        raise UsageError(
+            f"After phase {phase.number}, scores must have a row for each of {len(images)} images "
+            f"and a column for each of {phase.num_classes} classes, but have shape {scores.shape}."
+        )
+    if unscored := np.count_nonzero(~np.isfinite(scores.max(axis=1))):
+        raise UsageError(
+            f"After phase {phase.number}, the scores of {unscored} of {len(images)} images are NaN "
+            "or infinite, so they have no accuracy. Check the head's or the method's settings."
+        )
     return scores
 
 
-def _save(path: epath.Path, memory: Memory, scores: Scores) -> None:
-    """Not through Orbax, which would restore the float64 state as float32."""
-    if devices.is_leader():
-        parts = {
-            name: analytic.to_arrays(part) if isinstance(part, analytic.State) else part
-            for name, part in memory.items()
-        }
-        tree = {"memory": parts, "scores": np.frombuffer(json.dumps(scores).encode(), np.uint8)}
-        files.write_whole(path, safetensors.numpy.save(flatten(tree)))
+def _gamma_refusal(error: analytic.ConditioningError, number: int) -> UsageError:
+    if not np.isfinite(error.gamma):
+        return UsageError(f"Phase {number} cannot be learned. {error}")
+    return UsageError(
+        f"In phase {number}, γ is too small for features of this size: rounding would spoil the "
+        f"weights. Add --config.analytic.gamma={error.gamma:g}; stages and features are reused."
+    )
 
 
-def _load(path: epath.Path) -> tuple[Memory, Scores]:
-    tree = unflatten(safetensors.numpy.load(path.read_bytes()))
-    memory = {
-        name: analytic.from_arrays(flatten(part)) if isinstance(part, dict) else part
-        for name, part in tree["memory"].items()
-    }
-    return memory, json.loads(tree["scores"].tobytes())
+def _finished(folder: epath.Path, code: str) -> Record | None:
+    stored = read_if_intact(files.read_json, folder / _RECORD)
+    if not stored or stored.get("code") != code or "checksum" not in stored:
+        return None
+    return read_if_intact(archive.load, folder / _PREDICTIONS) and Record(**stored["record"])
+
+
+def _finish(
+    folder: epath.Path, code: str, record: Record, scores: np.ndarray, labels: np.ndarray
+) -> None:
+    for outdated in (_RECORD, "results.json"):
+        (folder / outdated).unlink(missing_ok=True)
+    predictions = scores.argmax(axis=1).astype(np.int32)
+    arrays = {"predictions": predictions, "labels": labels, "scores": scores.astype(np.float32)}
+    archive.save(folder / _PREDICTIONS, arrays)
+    files.write_json(folder / _RECORD, {"code": code, "record": vars(record)})
+    (folder / "checkpoints").rmtree(missing_ok=True)

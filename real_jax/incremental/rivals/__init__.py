@@ -1,0 +1,1 @@
+"""The heads and methods that REAL is compared with, each from its paper's equations."""
