@@ -2,8 +2,8 @@
 
     python -m benchmarks.imagenet_stand_in JPEG_FOLDER SCRATCH
 
-The stand-in has ImageNet's name, classes and splits, with one training image a class, taken
-from the JPEGs in turn. It shows that the shapes run and fit; its accuracy means nothing.
+The stand-in has ImageNet's name, classes and splits, with one training and one validation
+image a class. It shows that the shapes run and fit; its accuracy means nothing.
 """
 
 import argparse
@@ -12,42 +12,13 @@ import resource
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-import tensorflow_datasets as tfds
 from tensorflow_datasets.datasets.imagenet2012 import imagenet_common
 
+from tests.data.samples import write_tfds
+
 ROOT = Path(__file__).parents[1]
-
-
-def write_tfds(
-    root: Path,
-    name: str,
-    class_names: list[str],
-    splits: Mapping[str, Iterable[tuple[bytes, int]]],
-    *,
-    version: str = "5.1.0",
-    shard_length: int = 256,
-) -> Path:
-    """Writes (image file's content, label) pairs as ArrayRecord; returns the version's folder."""
-    folder = root / name / version
-    folder.mkdir(parents=True)
-    features = {
-        "image": tfds.features.Image(),
-        "label": tfds.features.ClassLabel(names=class_names),
-    }
-    info = tfds.core.DatasetInfo(
-        builder=tfds.core.DatasetIdentity(name, tfds.core.Version(version), str(folder), __name__),
-        features=tfds.features.FeaturesDict(features),
-        supervised_keys=("image", "label"),
-    )
-    writer = tfds.core.SequentialWriter(info, shard_length, file_format="array_record")
-    writer.initialize_splits(list(splits))
-    for split, pairs in splits.items():
-        writer.add_examples({split: [{"image": image, "label": label} for image, label in pairs]})
-    writer.close_all()
-    return folder
 
 
 def main() -> None:
@@ -56,8 +27,8 @@ def main() -> None:
     parser.add_argument("scratch", type=Path, help="a folder that does not exist yet")
     options = parser.parse_args()
     jpegs = [path.read_bytes() for path in sorted(options.jpegs.iterdir())]
-    train = list(zip(itertools.cycle(jpegs), range(1000)))
-    splits = {"train": train, "validation": train[::10], "test": [(jpegs[0], -1)]}
+    train, validation = (zip(itertools.cycle(jpegs[half::2]), range(1000)) for half in (0, 1))
+    splits = {"train": train, "validation": validation, "test": [(jpegs[0], -1)]}
     names = imagenet_common.label_names_file().read_text().split()
     write_tfds(options.scratch / "tfds", "imagenet2012", names, splits)
 

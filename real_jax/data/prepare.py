@@ -1,6 +1,7 @@
-"""Downloads a TFDS data set and prepares it as ArrayRecord files. It needs TensorFlow.
+"""Downloads a TFDS data set and prepares it for runs. It needs TensorFlow.
 
-Unlike `tfds build`, it does not need Apache Beam.
+It writes ArrayRecord files to a local folder, and TFRecord files to a bucket. Unlike `tfds build`,
+it does not need Apache Beam.
 """
 
 import argparse
@@ -22,9 +23,11 @@ def main() -> None:
         parser.error("preparing needs TensorFlow: pip install 'real_jax[tensorflow]'")
     import tensorflow_datasets as tfds
 
+    # ArrayRecord's writer opens only local files, and would fail after the split is shuffled.
+    file_format = "tfrecord" if files.is_remote(options.path) else "array_record"
     try:
         builder = tfds.builder(
-            options.name, data_dir=files.locate(options.path), file_format="array_record"
+            options.name, data_dir=files.locate(options.path), file_format=file_format
         )
         downloads = tfds.download.DownloadConfig(
             manual_dir=options.archives, try_download_gcs=False

@@ -1,7 +1,6 @@
 import pytest
 
-from benchmarks.imagenet_stand_in import write_tfds
-from tests.scale.images import CLASSES, pictures
+from tests.data.samples import CLASSES, pictures, write_tfds
 
 
 @pytest.fixture(scope="session")

@@ -1,23 +1,16 @@
 """From a record to pixels: by Pillow in general, and by OpenCV for crops of plain JPEGs."""
 
 import numpy as np
-from PIL import Image
 
 from real_jax.data.dataset import Record
 from real_jax.data.images import photos
 from real_jax.data.images.jpeg import as_plain_jpeg, opencv
 
 
-def open_image(record: Record, where: str) -> Image.Image:
-    if isinstance(record, bytes):
-        return photos.decode(record, where)
-    return Image.fromarray(record).convert("RGB")
-
-
 def check(content: bytes, where: str) -> None:
     """Refuses a file that is no image or is cut short, at little cost for a plain JPEG."""
     if as_plain_jpeg(content) is None:
-        photos.decode(content, where)
+        photos.load(content, where)
 
 
 class Original:
@@ -26,7 +19,7 @@ class Original:
     def __init__(self, record: Record, where: str) -> None:
         self._where = where
         jpeg = as_plain_jpeg(record) if isinstance(record, bytes) else None
-        self._image = jpeg or np.asarray(open_image(record, where))
+        self._image = jpeg or np.asarray(photos.load(record, where))
         self.size = (jpeg.height, jpeg.width) if jpeg else np.asarray(self._image).shape[:2]
 
     def cut(self, boxes: np.ndarray, views: np.ndarray) -> None:
@@ -49,7 +42,7 @@ class Original:
             return self._image, 1
         scale = max(factor for factor in (1, 2, 4, 8) if factor <= max(1, excess))
         if (pixels := self._image.decode(scale, rows)) is None:
-            return np.asarray(photos.decode(self._image.content, self._where)), 1
+            return np.asarray(photos.load(self._image.content, self._where)), 1
         return pixels, scale
 
 

@@ -7,9 +7,8 @@ import struct
 from types import ModuleType
 
 import numpy as np
-from PIL import ExifTags, Image
 
-from real_jax.data.images import photos
+from real_jax.data.images import photos, pixels
 
 _START, _END = b"\xff\xd8", b"\xff\xd9"
 _BASELINE_FRAME, _RESTART_INTERVAL, _SCAN = b"\xff\xc0", b"\xff\xdd", b"\xff\xda"
@@ -18,9 +17,10 @@ _BLOCK_ROWS = 16
 
 @functools.cache
 def opencv() -> ModuleType:
+    """Returns the `cv2` module."""
     import cv2  # Only training on full-size images needs it.
 
-    cv2.setNumThreads(0)  # The loader's own threads fill the cores.
+    cv2.setNumThreads(0)  # The loader's own workers fill the cores.
     return cv2
 
 
@@ -35,13 +35,13 @@ class PlainJpeg:
     header_length: int
 
     def decode(self, scale: int, rows: int) -> np.ndarray | None:
-        """At least the top `rows` rows, shrunk by 1, 2, 4 or 8; None if the file is damaged."""
+        """Returns at least the top `rows` rows, shrunk by 1, 2, 4 or 8, or None if damaged."""
         cv2 = opencv()
         flags = getattr(cv2, f"IMREAD_REDUCED_GRAYSCALE_{scale}") if scale > 1 else 0
         flags |= cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
-        return cv2.imdecode(self._top(rows + _BLOCK_ROWS), flags)
+        return cv2.imdecode(self._cut_after(rows + _BLOCK_ROWS), flags)
 
-    def _top(self, rows: int) -> np.ndarray:
+    def _cut_after(self, rows: int) -> np.ndarray:
         """The file with a smaller height in its header, at which the decoder stops.
 
         The rows left over must hold no marker, or libjpeg prints a warning. So the end marker is
@@ -59,18 +59,14 @@ class PlainJpeg:
 
 
 def as_plain_jpeg(content: bytes) -> PlainJpeg | None:
-    """Reads only the header. None for any other file, which is left to `photos.decode`."""
+    """Reads only the header, and returns None for any file that must be left to `photos.load`."""
     if not (content.startswith(_START) and content.endswith(_END)):
         return None
     try:
-        header = Image.open(file := io.BytesIO(content))
+        header = photos.open_header(file := io.BytesIO(content))
         header_length = file.tell()
-        is_upright = "exif" not in header.info and "xmp" not in header.info
-        is_upright = is_upright or header.getexif().get(ExifTags.Base.Orientation, 1) == 1
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
-        return None
-    short, long = sorted(header.size)
-    is_allowed = short * long <= photos.MAX_PIXELS and long <= short * photos.MAX_ASPECT_RATIO
-    if not (is_upright and is_allowed and header.mode in ("RGB", "L")):
+        if not pixels.is_plain(header):
+            return None
+    except (OSError, SyntaxError, ValueError):
         return None
     return PlainJpeg(content, header.height, header.width, len(header.mode), header_length)

@@ -16,7 +16,7 @@ from real_jax.support.files import is_remote
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
 # In lower case. Of several, the earlier is preferred.
 _TRAINING_FOLDERS = ("train", "training")
-_SCORING_FOLDERS = ("test", "testing", "val", "valid", "validation")
+_SCORING_FOLDERS = ("test", "val", "testing", "valid", "validation")
 
 _Kind = Literal["folder", "file", "special", "dangling"]
 IsPhoto = Callable[[str], bool]  # Judges a file by its path.
@@ -58,7 +58,7 @@ class SplitFolders(NamedTuple):
 
     Attributes:
         train: The folder called train or training, in any letter case.
-        scoring: Those called test, testing, val, valid or validation, in that order.
+        scoring: Those called test, val, testing, valid or validation, in that order.
         others: Any further folders beside them.
     """
 
@@ -117,8 +117,7 @@ def find_splits(folder: epath.PathLike) -> SplitFolders | None:
     children = [epath.Path(path) for path, kind in _entries(_as_text(folder)) if kind == "folder"]
 
     def called(names: tuple[str, ...]) -> list[epath.Path]:
-        found = [child for name in names for child in children if child.name.lower() == name]
-        return sorted(found, key=lambda child: not child.name.islower())
+        return [child for name in names for child in children[::-1] if child.name.lower() == name]
 
     training, scoring = called(_TRAINING_FOLDERS), called(_SCORING_FOLDERS)
     if not training:

@@ -4,17 +4,20 @@ A batch depends on the seed and the step alone: not on workers, devices, hosts o
 """
 
 import contextlib
-from collections.abc import Generator
+import functools
+import itertools
+from collections.abc import Generator, Iterator
 
 import jax
 import numpy as np
 
-from real_jax.data.augment.crops import Crops, sample_boxes
+from real_jax.data.augment.crops import Crops
 from real_jax.data.dataset import Split
-from real_jax.data.images.decoding import Original
-from real_jax.data.loading import fitting
+from real_jax.data.loading import jobs
 from real_jax.data.loading.batches import Batch, Batches, epoch_order, epochs_from, plan_epoch
-from real_jax.data.loading.workers import IMAGES_A_JOB, in_order
+from real_jax.data.loading.filling import filled_batches
+from real_jax.data.loading.jobs import IMAGES_A_DRAW
+from real_jax.data.sources import staging
 from real_jax.models.preprocessing import Preprocessing
 from real_jax.support import devices
 
@@ -22,61 +25,49 @@ from real_jax.support import devices
 def fitted_batches(
     split: Split, preprocessing: Preprocessing, crops: Crops, batch_size: int, seed: int
 ) -> Batches:
-    """The batches of `resident_batches`: images at the network's size, which the step crops."""
+    """Returns the resident loader's batches: images at the network's size, which the step crops."""
+    fit = functools.partial(jobs.fit_images, split, preprocessing)
+    shape = (preprocessing.size, preprocessing.size, 3)
 
-    def batches(start_step: int) -> Generator[Batch, None, None]:
+    def rows_and_boxes(start_step: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for epoch, steps in epochs_from(start_step, len(split), batch_size):
             rows, boxes = plan_epoch(len(split), preprocessing.size, crops, batch_size, seed, epoch)
-            loaded = fitting.load_batches(split, [rows[..., s] for s in steps], preprocessing)
-            with contextlib.closing(loaded):
-                for step, images in zip(steps, loaded, strict=True):
-                    labels = split.labels[rows[..., step]]
-                    yield Batch(*devices.scatter((images, labels, boxes[:, :, step])))
+            yield from ((rows[:, :, step], boxes[:, :, step]) for step in steps)
+
+    def batches(start_step: int) -> Generator[Batch, None, None]:
+        staging.stage(split)
+        planned, ahead = itertools.tee(rows_and_boxes(start_step))
+        filled = filled_batches(fit, (rows.ravel() for rows, _ in ahead), shape, split)
+        with contextlib.closing(filled):
+            for (rows, boxes), images in zip(planned, filled, strict=True):
+                by_device = images.reshape(*rows.shape, *shape)
+                yield Batch(*devices.scatter((by_device, split.labels[rows], boxes)))
 
     return batches
 
 
 def cropped_batches(split: Split, side: int, crops: Crops, batch_size: int, seed: int) -> Batches:
-    """Views that the host cuts from full-size images, with one decoding for all views."""
-    places = devices.host_share(np.arange(batch_size))
-    # Jobs are fixed runs of the global batch, each with its own draws. A host whose share ends
-    # inside a job cuts the whole of it, and drops the rest.
-    starts = range(places.min() // IMAGES_A_JOB * IMAGES_A_JOB, places.max() + 1, IMAGES_A_JOB)
-    kept = slice(places.min() - starts[0], places.max() + 1 - starts[0])
-    shape = (len(starts), IMAGES_A_JOB, crops.views, side, side, 3)
+    """Returns batches of views that the host cuts from the full-size images."""
+    cut = functools.partial(jobs.cut_views, split, crops, seed)
+    shape = (crops.views, side, side, 3)
+    # A host whose share ends inside a run of images with one generator cuts the whole run.
+    own = devices.host_share(np.arange(batch_size))
+    places = np.flatnonzero(np.isin(np.arange(batch_size) // IMAGES_A_DRAW, own // IMAGES_A_DRAW))
+    kept = slice(own.min() - places[0], own.max() + 1 - places[0])
 
-    def epoch_batches(epoch: int, steps: range) -> Generator[Batch, None, None]:
-        order = epoch_order(len(split), batch_size, seed, epoch)
-        filling: dict[int, np.ndarray] = {}  # By step. Jobs write in place, so nothing is joined.
-
-        def cut(job: int) -> None:
-            step, part = divmod(job, len(starts))
-            rows = order[step, starts[part] : starts[part] + IMAGES_A_JOB]
-            views = filling.setdefault(step, np.empty(shape, np.uint8))[part, : len(rows)]
-            rng = np.random.default_rng([seed, epoch, 2, step, starts[part]])
-            _cut_views(split, rows, crops, rng, views)
-
-        jobs = range(steps.start * len(starts), steps.stop * len(starts))
-        with contextlib.closing(in_order(cut, jobs, split.workers, 2 * len(starts))) as done:
+    def requests(start_step: int) -> Iterator[np.ndarray]:
+        for epoch, steps in epochs_from(start_step, len(split), batch_size):
+            order = epoch_order(len(split), batch_size, seed, epoch)
             for step in steps:
-                for _ in starts:
-                    next(done)
-                views = filling.pop(step).reshape(-1, *shape[2:])[kept]
-                by_device = views.reshape(jax.local_device_count(), -1, *shape[2:])
-                yield Batch(*devices.scatter((by_device, split.labels[order[step, places]], None)))
+                yield np.stack(np.broadcast_arrays(order[step, places], epoch, step, places), 1)
 
     def batches(start_step: int) -> Generator[Batch, None, None]:
-        for epoch, steps in epochs_from(start_step, len(split), batch_size):
-            yield from epoch_batches(epoch, steps)
+        staging.stage(split)
+        planned, ahead = itertools.tee(requests(start_step))
+        with contextlib.closing(filled_batches(cut, ahead, shape, split)) as filled:
+            for batch, views in zip(planned, filled, strict=True):
+                labels = split.labels[batch[kept, 0]].reshape(jax.local_device_count(), -1)
+                by_device = views[kept].reshape(*labels.shape, *shape)
+                yield Batch(*devices.scatter((by_device, labels, None)))
 
     return batches
-
-
-def _cut_views(
-    split: Split, rows: np.ndarray, crops: Crops, rng: np.random.Generator, views: np.ndarray
-) -> None:
-    """Fills `views`, [rows, views, side, side, 3]."""
-    originals = [Original(*split.read(row)) for row in rows]
-    boxes = sample_boxes(rng, np.array([original.size for original in originals]), crops)
-    for original, its_boxes, its_views in zip(originals, boxes, views, strict=True):
-        original.cut(its_boxes, its_views)

@@ -1,10 +1,8 @@
-"""Reading ahead on several threads, with results in order.
+"""Working ahead on several threads, with results in order."""
 
-Threads, since the decoders release the GIL, and no signal or kill can orphan one.
-"""
-
-import contextlib
-from collections.abc import Callable, Generator, Sequence
+import collections
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from real_jax.support import devices
@@ -12,20 +10,35 @@ from real_jax.support import devices
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-IMAGES_A_JOB = 16  # Enough to hide the cost of handing a job to a thread.
+BUCKET_THREADS = 64  # They mostly wait, so their number does not follow the cores.
 
 
 def in_order(
-    work: Callable[[Job], Result], jobs: Sequence[Job], workers: int, ahead: int = 0
+    work: Callable[[Job], Result], jobs: Iterable[Job], workers: int, ahead: int = 0
 ) -> Generator[Result, None, None]:
-    """`map(work, jobs)` on `workers` threads, or one a core if -1, `ahead` jobs ahead or more."""
-    if workers == 0 or len(jobs) <= 1:
+    """Yields `map(work, jobs)`, computed on threads. Close it if you stop early.
+
+    Args:
+        work: Is called on several threads at once.
+        jobs: Is consumed only as far as the threads work ahead.
+        workers: The number of threads, -1 for one a core, or 0 to work in the caller's thread.
+        ahead: The number of jobs to work ahead, if more than two for each thread.
+
+    >>> list(in_order(abs, [-1, -2, -3], workers=2))
+    [1, 2, 3]
+    """
+    if workers == 0:
         yield from map(work, jobs)
         return
-    import grain  # Slow to import.
-
     threads = devices.usable_cores() if workers < 0 else workers
-    options = grain.ReadOptions(threads, prefetch_buffer_size=max(ahead, 2 * threads))
-    numbered = grain.MapDataset.range(len(jobs)).map(lambda number: work(jobs[number]))
-    with contextlib.closing(iter(numbered.to_iter_dataset(options, allow_nones=True))) as results:
-        yield from results
+    pool = ThreadPoolExecutor(threads)
+    pending: collections.deque[Future[Result]] = collections.deque()
+    try:
+        for job in jobs:
+            pending.append(pool.submit(work, job))
+            if len(pending) > max(ahead, 2 * threads):
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,6 +1,5 @@
 """Data sets as folders of images: `train/<class>/` and a split to score, or just `<class>/`."""
 
-import dataclasses
 import itertools
 import os
 from collections.abc import Collection
@@ -11,26 +10,14 @@ from etils import epath
 from real_jax.data.dataset import Dataset, Split, digest
 from real_jax.data.images import decoding, listing
 from real_jax.data.images.listing import LeftOut, SplitFolders, some
-from real_jax.data.sources import label_files, subsets
+from real_jax.data.sources import label_files, records, subsets
 from real_jax.data.sources.index import index_files
-from real_jax.support import files
 from real_jax.support.errors import UsageError
 from real_jax.support.progress import log
 
 _KAGGLE_IMAGENET = "ILSVRC/Data/CLS-LOC"  # Where the splits lie, below the label files.
 
 Classes = dict[str, list[str]]  # The paths of each class's images.
-
-
-@dataclasses.dataclass(frozen=True)
-class _Files:
-    paths: list[str]
-
-    def __getitem__(self, index: int) -> bytes:
-        return _read(self.paths[index])
-
-    def describe(self, index: int) -> str:
-        return self.paths[index]
 
 
 def find(root: epath.Path) -> SplitFolders | None:
@@ -74,7 +61,8 @@ def from_folders(
         paths = [path for group in groups for path in group]
         labels = np.repeat(np.arange(len(names)), [*map(len, groups)])
         digests = index_files(paths, _scan, 1, cache / f"{name}-files.safetensors", workers)[:, 0]
-        return Split(_Files(paths), np.arange(len(paths)), labels, digests, workers)
+        images = records.located(records.Files(paths), training)
+        return Split(images, np.arange(len(paths)), labels, digests, workers)
 
     splits = split("train", train), split("test", test) if test else None
     return Dataset(*splits, [*names], left_out + left_out_of_test)
@@ -89,7 +77,7 @@ def _first_labelled(folders: list[epath.Path], known: Collection[str]) -> tuple[
         if len(classes) <= 1 and not any(name in known for name in classes):
             unsorted = sorted(sum(classes.values(), left_out.loose))
             if not (unsorted and (table := _find_label_file(folder))):
-                log.info(f"data: {folder} has no labelled images, and is not scored")
+                log.info(f"data: {folder} has no labelled images, so it is passed over")
                 unlabelled += unsorted
                 continue
             classes, loose = _sort_by_table(unsorted, table)
@@ -97,6 +85,7 @@ def _first_labelled(folders: list[epath.Path], known: Collection[str]) -> tuple[
             left_out = LeftOut(loose, left_out.dangling, other)
         if unknown := sorted(set(classes) - set(known)):
             raise UsageError(f"These classes of {folder} have no training folder: {some(unknown)}.")
+        log.info(f"data: the test images are those in {folder}")
         return classes, left_out
     return {}, LeftOut(unlabelled)
 
@@ -130,13 +119,6 @@ def _sort_by_table(paths: list[str], table: epath.Path) -> tuple[Classes, list[s
 
 
 def _scan(path: str) -> list[tuple[int]]:
-    content = _read(path)
+    content = records.read_file(path)
     decoding.check(content, path)
     return [(digest(content),)]
-
-
-def _read(path: str) -> bytes:
-    if files.is_remote(path):
-        return epath.Path(path).read_bytes()
-    with open(path, "rb") as file:  # epath costs more than reading a small file.
-        return file.read()

@@ -20,7 +20,15 @@ from real_jax.support.spreadsheets import SEPARATORS, Row
 
 # Column names, in lower case and without spaces or underscores. Of several, the first wins.
 _IMAGE_HEADERS = ("path", "filepath", "imagepath", "file", "filename", "image", "photo")
-_LABEL_HEADERS = ("label", "labels", "class", "classes", "classname", "category")
+_LABEL_HEADERS = (
+    "label",
+    "labels",
+    "class",
+    "classes",
+    "classname",
+    "category",
+    "predictionstring",
+)
 _CLASS_LIST_HEADERS = (*_LABEL_HEADERS, "name", "names", "wnid", "synset", "id", "classid")
 
 
@@ -53,10 +61,7 @@ def read_labels(
     """
     rows, first = _find_table(path, names_an_image)
     image_columns = [i for i, cell in enumerate(rows[first].cells) if names_an_image(cell)]
-    # A file of another kind is no header, and must not be passed over as one.
-    while first and re.search(r"\.[A-Za-z]\w*$", rows[first - 1].cell(image_columns[0])):
-        first -= 1
-    header, body = rows[first - 1] if first else Row(0, []), rows[first:]
+    header, body = _split_off_header(rows, first, image_columns[0])
     image_column = _choose_column(path, image_columns, header, _IMAGE_HEADERS)
     if label_column is None:
         filled = {i for row in (header, *body) for i, cell in enumerate(row.cells) if cell}
@@ -156,6 +161,17 @@ def _find_table(
         cause = fault or "no row has an image's file name and a label"
         raise UsageError(f"{path} is not a table of images and labels: {cause}.")
     return rows, found[0]
+
+
+def _split_off_header(rows: list[Row], first: int, image_column: int) -> tuple[Row, list[Row]]:
+    """The header, which may be empty, and the rows below it. `first` is the first with an image."""
+    for place in reversed(range(first)):
+        if any(_plain(cell) in _LABEL_HEADERS for cell in rows[place].cells):
+            return rows[place], rows[place + 1 :]
+    # A file of another kind is no header, and must not be passed over as one.
+    while first and re.search(r"\.[A-Za-z]\w*$", rows[first - 1].cell(image_column)):
+        first -= 1
+    return rows[first - 1] if first else Row(0, []), rows[first:]
 
 
 def _choose_column(

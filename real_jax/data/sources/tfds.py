@@ -5,7 +5,6 @@ import dataclasses
 import os
 import re
 import shlex
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from etils import epath
 
 from real_jax.data.dataset import Dataset, Split, digest
 from real_jax.data.images import decoding
-from real_jax.data.sources import shards, subsets
+from real_jax.data.sources import records, shards, subsets
 from real_jax.data.sources.index import index_files
 from real_jax.support.errors import UsageError
 
@@ -22,11 +21,12 @@ _SPLITS_TO_SCORE = ("test", "validation", "val")
 
 
 def default_root() -> str:
+    """Returns the folder in which TFDS keeps data sets."""
     return os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets"
 
 
 def find(root: epath.Path, name: str) -> epath.Path | None:
-    """The latest version of `name[/config][:version]`; `root` may also be any folder below."""
+    """Returns the folder of `name[/config][:version]`. `root` may also be a folder on its path."""
     if (root / _INFO).exists():
         return root
     folder, _, version = name.partition(":")
@@ -46,6 +46,7 @@ def find(root: epath.Path, name: str) -> epath.Path | None:
 
 
 def prepare_command(name: str, root: epath.Path) -> str:
+    """Returns the shell command that downloads and prepares a data set."""
     command = shlex.join(["python", "-m", "real_jax.data.prepare", name, str(root)])
     return f"pip install 'real_jax[tensorflow]' && {command}"
 
@@ -59,53 +60,40 @@ class _Examples:
     label_key: str
     proto: Any
 
-    def parse(self, record: bytes) -> tuple[bytes, int]:
-        fields = self.proto.FromString(record).features.feature
-        return fields[self.image_key].bytes_list.value[0], *fields[self.label_key].int64_list.value
-
     def has_labels(self, path: str) -> bool:
         """ImageNet's `test` split, for one, has -1 for each label."""
-        with _reporting_damage(path), contextlib.closing(self.format.scan(path)) as records:
-            return self.parse(next(records)[1])[1] >= 0
+        with contextlib.closing(self.format.scan(path)) as scanned:
+            return self._parse(next(scanned, (0, b""))[1], path)[1] >= 0
 
-    def scan(self, path: str, length: int) -> list[tuple[int, int, int]]:
-        """Each image's position, label and digest."""
-        rows: list[tuple[int, int, int]] = []
-        with _reporting_damage(path):
-            for position, record in self.format.scan(path):
-                image, label = self.parse(record)
-                decoding.check(image, f"Record {len(rows)} of {path}")
-                if label < 0:
-                    raise UsageError(f"Record {len(rows)} of {path} has no label.")
-                rows.append((position, label, digest(image)))
+    def scan(self, path: str, length: int) -> list[tuple[int, ...]]:
+        """Each image's label, its digest, and its place as `records.Shards` takes it."""
+        rows: list[tuple[int, ...]] = []
+        for position, record in self.format.scan(path):
+            image, label = self._parse(record, path)
+            decoding.check(image, f"Record {len(rows)} of {path}")
+            if label < 0:
+                raise UsageError(f"Record {len(rows)} of {path} has no label.")
+            start = record.index(image)
+            rows.append((label, digest(image), position, len(record), start, start + len(image)))
         if len(rows) != length:
-            raise _damaged(path, f"it has {len(rows)} of its {length} records")
+            raise shards.damaged(path, f"it has {len(rows)} of its {length} records")
         return rows
 
+    def _parse(self, record: bytes, path: str) -> tuple[bytes, int]:
+        from google.protobuf.message import DecodeError
 
-@dataclasses.dataclass(frozen=True)
-class _Images:
-    examples: _Examples
-    paths: list[str]
-    starts: np.ndarray  # The number of each shard's first image.
-    positions: np.ndarray
-
-    def __getitem__(self, index: int) -> bytes:
-        path = self.paths[self._shard(index)]
-        return self.examples.parse(self.examples.format.read(path, int(self.positions[index])))[0]
-
-    def describe(self, index: int) -> str:
-        shard = self._shard(index)
-        return f"Record {index - self.starts[shard]} of {self.paths[shard]}"
-
-    def _shard(self, index: int) -> int:
-        return int(self.starts.searchsorted(index, "right")) - 1
+        try:
+            fields = self.proto.FromString(record).features.feature
+            image, label = fields[self.image_key].bytes_list, fields[self.label_key].int64_list
+            return image.value[0], label.value[0]
+        except (DecodeError, IndexError) as error:
+            raise shards.damaged(path, "a record lacks its image or its label") from error
 
 
 def from_tfds(
     folder: epath.Path, cache: epath.Path, classes: str = "", workers: int = -1
 ) -> Dataset:
-    """`folder` holds one version. Each shard is read once; `cache` remembers its labels."""
+    """Returns the data set in one version's folder. `cache` remembers what each shard holds."""
     import tensorflow_datasets as tfds  # Slow to import.
 
     info = tfds.builder_from_directory(folder).info
@@ -122,12 +110,15 @@ def from_tfds(
         table = index_files(
             list(lengths),
             lambda path: examples.scan(path, lengths[path]),
-            3,
+            6,
             cache / f"{name}-shards.safetensors",
             workers,
         )
-        positions, labels, digests = table.T
-        images = _Images(examples, list(lengths), np.cumsum([0, *lengths.values()]), positions)
+        labels, digests, places = table[:, 0], table[:, 1], table[:, 2:].copy()
+        starts = np.cumsum([0, *lengths.values()])
+        images = records.located(
+            records.Shards(examples.format, [*lengths], starts, places), folder
+        )
         whole = Split(images, np.arange(len(table)), labels.astype(int), digests, workers)
         return subsets.keep(whole, chosen)
 
@@ -165,17 +156,3 @@ def _examples_of(info: Any) -> _Examples:
             f"Prepare it in another folder: {prepare_command(info.name, epath.Path('DIR'))}"
         )
     return _Examples(shards.FORMATS[file_format](), image_key, label_key, tf_example_pb2.Example)
-
-
-@contextlib.contextmanager
-def _reporting_damage(path: str) -> Iterator[None]:
-    from google.protobuf.message import DecodeError
-
-    try:
-        yield
-    except (DecodeError, IndexError, RuntimeError, StopIteration) as error:
-        raise _damaged(path, str(error) or "it has no record") from error
-
-
-def _damaged(path: str, how: str) -> UsageError:
-    return UsageError(f"{path} is damaged: {how}. Copy or prepare it again.")

@@ -8,14 +8,17 @@ import subprocess
 import sys
 import tarfile
 import threading
+from unittest import mock
 
 import numpy as np
 import pytest
 from etils import epath
 from PIL import Image
 
-from real_jax.data.loading import fitting
+from real_jax.data import prepare
+from real_jax.data.images import photos
 from real_jax.data.sources.opening import open_dataset
+from tests.data.samples import contents, mock_bucket
 
 HAS_TENSORFLOW = importlib.util.find_spec("tensorflow") is not None
 IMAGES_A_CLASS = 3
@@ -77,15 +80,24 @@ def test_what_the_stock_builder_prepares_is_read_back(file_format, shared_data, 
     dataset = open_dataset("cifar100", str(tmp_path / "tfds"), "", epath.Path(tmp_path / "index"))
     assert dataset.class_names == names
     for split, pairs in ((dataset.train, images["train"]), (dataset.test, images["test"])):
-        read = [(fitting.open_image(split, row).tobytes(), y) for row, y in enumerate(split.labels)]
+        read = [(photos.load(image).tobytes(), label) for image, label in contents(split)]
         assert sorted(read) == sorted((x.tobytes(), y) for x, y in pairs)
 
 
 @pytest.mark.skipif(HAS_TENSORFLOW, reason="TensorFlow is installed")
 def test_preparing_without_tensorflow_names_the_extra(tmp_path, monkeypatch, capsys):
-    from real_jax.data import prepare
-
     monkeypatch.setattr(sys, "argv", ["prepare", "cifar100", str(tmp_path)])
     with pytest.raises(SystemExit):
         prepare.main()
     assert "real_jax[tensorflow]" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("path", "expected"), [("gs://mock", "tfrecord"), (".", "array_record")])
+def test_a_bucket_gets_the_format_that_can_be_written_there(path, expected, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["prepare", "imagenet2012", path])
+    monkeypatch.setitem(sys.modules, "tensorflow_datasets", tfds := mock.Mock())
+    monkeypatch.setattr(prepare, "importlib", mock.Mock())  # As if TensorFlow were installed.
+    with mock_bucket(tmp_path):
+        prepare.main()
+    assert tfds.builder.call_args.kwargs["file_format"] == expected
+    tfds.builder().download_and_prepare.assert_called_once()

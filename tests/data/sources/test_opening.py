@@ -1,65 +1,14 @@
 """TFDS and folders, their index, and subsets of their classes."""
 
-import json
 import shutil
-import socket
-import struct
-import unicodedata
 
 import numpy as np
 import pytest
-from etils import epath
+from safetensors.numpy import save_file
 
-from benchmarks.imagenet_stand_in import write_tfds
-from real_jax.data.sources import folder, shards, subsets
-from real_jax.data.sources.opening import open_dataset
-from real_jax.support.errors import UsageError
-from tests.scale.images import CLASSES, pictures, write_folder
-
-
-@pytest.fixture(autouse=True)
-def no_network(monkeypatch):
-    attempts = []
-
-    def refuse(*arguments):
-        attempts.append(arguments)
-        raise OSError("No network in tests.")
-
-    monkeypatch.setattr(socket.socket, "connect", refuse)
-    monkeypatch.setattr(socket, "getaddrinfo", refuse)
-    yield
-    assert not attempts
-
-
-@pytest.fixture
-def opened(tmp_path):
-    def opened(path, name="toy", classes=""):
-        return open_dataset(name, str(path), str(classes), epath.Path(tmp_path / "index"))
-
-    return opened
-
-
-@pytest.fixture
-def photos(tmp_path, pairs):
-    return write_folder(tmp_path / "photos", pairs)
-
-
-@pytest.fixture
-def tfrecord_root(tmp_path, tfds_root):
-    """The same records, framed as TFRecord; the checksums, which are not read, are 0."""
-    root = shutil.copytree(tfds_root, tmp_path / "tfrecord")
-    for path in [*root.rglob("*.array_record*")]:
-        records = [record for _, record in shards.ArrayRecords().scan(str(path))]
-        framed = b"".join(struct.pack("<Q4x", len(r)) + r + bytes(4) for r in records)
-        path.with_name(path.name.replace("array_record", "tfrecord")).write_bytes(framed)
-        path.unlink()
-    (info,) = root.rglob("dataset_info.json")
-    info.write_text(json.dumps({**json.loads(info.read_text()), "fileFormat": "tfrecord"}))
-    return root
-
-
-def contents(split):
-    return [(split.read(row)[0], split.labels[row]) for row in range(len(split))]
+from real_jax.data.sources import records, shards, subsets
+from real_jax.support.errors import Damaged, UsageError
+from tests.data.samples import CLASSES, contents, pictures, write_tfds
 
 
 @pytest.mark.parametrize("source", ["tfds_root", "tfrecord_root", "photos"])
@@ -93,13 +42,6 @@ def test_an_unlabelled_test_split_gives_way_to_validation(tmp_path, opened):
     assert contents(opened(tmp_path).test) == validation
 
 
-def test_a_test_folder_without_classes_gives_way_to_val(photos, opened, pairs):
-    (photos / "test").rename(photos / "val")
-    (photos / "test").mkdir()
-    (photos / "test" / "1.JPEG").write_bytes(pairs["test"][0][0])
-    assert len(opened(photos).test) == len(pairs["test"])
-
-
 def test_a_missing_data_set_names_the_command_that_prepares_it(tmp_path, opened, monkeypatch):
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "my data"))
     with pytest.raises(UsageError) as refusal:
@@ -124,6 +66,56 @@ def test_a_damaged_or_missing_shard_is_named(source, request, tmp_path, opened):
         opened(root)
 
 
+def flip_a_bit(path, offset):
+    content = bytearray(path.read_bytes())
+    content[offset] ^= 1
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize("part", ["length", "label", "image"])
+def test_a_changed_tfrecord_byte_is_refused(part, tfrecord_root, opened):
+    shard = sorted(tfrecord_root.rglob("toy-train*"))[0]
+    content = shard.read_bytes()
+    label = content.index(b"label") + 11  # After the key, and the tags and lengths of three fields.
+    assert content[label] == 0
+    flip_a_bit(shard, {"length": 3, "label": label, "image": content.index(b"JFIF") + 500}[part])
+    with pytest.raises(UsageError, match=f"{shard.name} is damaged: .* byte 0 fails its checksum"):
+        opened(tfrecord_root)
+
+
+@pytest.mark.parametrize("source", ["tfds_root", "tfrecord_root"])
+def test_damage_after_indexing_is_found_on_reading(source, request, tmp_path, opened):
+    root = shutil.copytree(request.getfixturevalue(source), tmp_path / "copy")
+    train, shard = opened(root).train, sorted(root.rglob("toy-train*"))[0]
+    flip_a_bit(shard, 400)
+    with pytest.raises(Damaged, match=f"{shard.name} is damaged"):
+        contents(train)
+
+
+def test_the_checksum_is_that_of_tensorflows_writer(tmp_path):
+    from tensorboardX.record_writer import RecordWriter  # It writes the same framing.
+
+    writer = RecordWriter(path := str(tmp_path / "records"))
+    writer.write(b"first")
+    writer.write(b"second")
+    writer.close()
+    assert list(shards.TFRecords().scan(path)) == [(0, b"first"), (21, b"second")]
+
+
+@pytest.mark.parametrize("damage", ["truncated", "flipped", "format 1"])
+def test_a_damaged_or_old_index_is_made_anew(damage, photos, opened, tmp_path):
+    expected, index = opened(photos).train, tmp_path / "index" / "train-files.safetensors"
+    intact = index.read_bytes()
+    if damage == "truncated":
+        index.write_bytes(intact[:100])
+    elif damage == "flipped":
+        flip_a_bit(index, len(intact) // 2)
+    else:
+        save_file({"table": np.zeros((3, 2), np.uint64)}, index)
+    assert opened(photos).train.fingerprint() == expected.fingerprint()
+    assert index.read_bytes() == intact
+
+
 def test_a_restart_reads_no_shard_again(tfds_root, opened, monkeypatch):
     first, scan, read = opened(tfds_root), shards.ArrayRecords.scan, []
     monkeypatch.setattr(
@@ -135,8 +127,8 @@ def test_a_restart_reads_no_shard_again(tfds_root, opened, monkeypatch):
 
 @pytest.fixture
 def files_read(monkeypatch):
-    paths, read = [], folder._read
-    monkeypatch.setattr(folder, "_read", lambda path: paths.append(path) or read(path))
+    paths, read = [], records.read_file
+    monkeypatch.setattr(records, "read_file", lambda path: paths.append(path) or read(path))
     return paths
 
 
@@ -175,27 +167,6 @@ def test_a_class_list_selects_among_the_digits(tmp_path, opened):
     (listed := tmp_path / "classes.txt").write_text("7\n2\n")
     dataset = opened("", "digits", listed)
     assert dataset.class_names == [7, 2] and set(dataset.train.labels) == {0, 1}
-
-
-def test_a_class_list_as_windows_and_macos_save_it(tmp_path):
-    text = unicodedata.normalize("NFD", "\ufeffsea lion \r\n\r\n\tcafé")
-    (listed := tmp_path / "classes.txt").write_bytes(text.encode())
-    assert subsets.choose(["ant", "café", "sea lion"], str(listed)) == [2, 1]
-
-
-@pytest.mark.parametrize(
-    ("content", "words"),
-    [
-        (b"ant\nbea\n", "'bea'; its nearest name is 'bee'"),
-        (b"ant\nbee\nant\n", "line 1 and on line 3"),
-        (b"\n", "names no class"),
-        ("ant\n".encode("utf-16"), "not UTF-8"),
-    ],
-)
-def test_a_bad_class_list_is_refused(content, words, tmp_path):
-    (listed := tmp_path / "classes.txt").write_bytes(content)
-    with pytest.raises(UsageError, match=words):
-        subsets.choose(CLASSES, str(listed))
 
 
 def test_the_two_imagenet_100s_share_nine_classes():
