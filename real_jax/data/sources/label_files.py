@@ -32,14 +32,16 @@ _LABEL_HEADERS = (
 _CLASS_LIST_HEADERS = (*_LABEL_HEADERS, "name", "names", "wnid", "synset", "id", "classid")
 
 
-def read_photo_labels(path: epath.PathLike) -> dict[str, list[str]]:
+def read_photo_labels(
+    path: epath.PathLike, is_photo: Callable[[str], bool] = photos.is_photo
+) -> dict[str, list[str]]:
     """Returns the photos of each class in a table of paths and labels.
 
     Relative paths start at the table's folder. Whether the photos exist is not checked.
     """
     folder = os.path.dirname(os.path.expanduser(path))
     classes: dict[str, list[str]] = {}
-    for written, label in read_labels(path):
+    for written, label in read_labels(path, is_photo):
         photo = os.path.join(folder, os.path.expanduser(written))
         if "\\" in written and not os.path.exists(photo):  # The table comes from Windows.
             photo = os.path.join(folder, written.replace("\\", "/"))
