@@ -5,6 +5,7 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 
 from real_jax.analytic.symmetric import Array
 
@@ -30,19 +31,32 @@ class ConditioningError(ValueError):
         self.gamma = gamma
 
 
-def amplification(squares: jax.Array, memory_diagonal: jax.Array) -> jax.Array:
-    """How much rows with these squared entries magnify the rounding errors in R.
+def amplification(x: jax.Array, memory_diagonal: jax.Array) -> jax.Array:
+    """How much adding these rows magnifies the rounding errors in R.
 
     This is trace(X R Xᵀ) without its cancelling terms: |X|² / gamma at first, less as R shrinks.
     """
-    return jnp.sum(squares * memory_diagonal)
+    return jnp.sum(x**2 * memory_diagonal)
+
+
+def amplification_of_removal(x: jax.Array, gamma: jax.Array, variances: jax.Array) -> jax.Array:
+    """How much removing each row magnifies the rounding errors that adding it may have left.
+
+    `variances` are xᵀ R x after the removal: how far each row outweighed the remaining ones.
+    """
+    return (x**2 / gamma).sum(axis=1) * variances
 
 
 def gamma_for_recursion(square_norm: float) -> float:
     return square_norm / MAX_AMPLIFICATION
 
 
-def rounding_of_sums(gram_diagonal: Array, dtype: type) -> Array:
+def gamma_for_removal(square_norms: np.ndarray) -> float:
+    """A gamma that bounds `amplification_of_removal`, since xᵀ R x <= |x|² / gamma."""
+    return float(np.linalg.norm(square_norms)) / math.sqrt(MAX_AMPLIFICATION)
+
+
+def rounding_of_sums(gram_diagonal: Array, dtype: DTypeLike) -> Array:
     """The typical error of Gram entries that were summed in `dtype`."""
     return float(np.finfo(dtype).eps) * gram_diagonal
 
@@ -56,8 +70,8 @@ def probes(rounding: Array) -> Array:
 def estimated_error(rounding: Array, weights: Array, solved_probes: Array) -> Array:
     """The relative error of W = A⁻¹ C: A⁻¹ E W, for a random E of the size of A's rounding."""
     squares = weights**2
-    felt_rounding = (rounding[:, None] * squares).sum() / (squares.sum() + np.finfo(float).tiny)
-    return (felt_rounding * (solved_probes**2).sum() / NUM_PROBES) ** 0.5
+    weighted_rounding = (rounding[:, None] * squares).sum() / (squares.sum() + np.finfo(float).tiny)
+    return (weighted_rounding * (solved_probes**2).sum() / NUM_PROBES) ** 0.5
 
 
 def gamma_for_sums(rounding: np.ndarray, tolerance: float) -> float:
@@ -65,7 +79,8 @@ def gamma_for_sums(rounding: np.ndarray, tolerance: float) -> float:
     return math.sqrt(rounding.max() * rounding.sum()) / tolerance
 
 
-def too_small(gamma: float, enough: float, *, float32_products: bool = False) -> ConditioningError:
+def too_small(gamma: Array, enough: float, *, float32_products: bool = False) -> ConditioningError:
+    gamma = np.asarray(gamma).min()
     if not math.isfinite(enough):
         return ConditioningError("The products of these rows overflow. Scale the features down.")
     enough = 10.0 ** math.ceil(math.log10(2 * max(enough, gamma)))

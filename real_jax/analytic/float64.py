@@ -41,11 +41,23 @@ def settle_type(value: Any) -> Any:
     return jnp.copy(value) if is_traced(value) and value.dtype.itemsize == 4 else value
 
 
-def refuse_truncated_gradients(tree: Tree) -> Tree:
-    """The identity, which cannot be differentiated while x64 is off."""
-    if jax.enable_x64.value or not is_traced(tree):
+def prepare_tracers(tree: Tree) -> Tree:
+    """Gathers traced arrays that are sharded, and keeps them from derivatives while x64 is off."""
+    if not is_traced(tree):
         return tree
-    return jax.tree.map(lambda leaf: _underivable(leaf) if is_traced(leaf) else leaf, tree)
+    has_x64 = jax.enable_x64.value
+
+    def prepare(leaf: Any) -> Any:
+        if not is_traced(leaf):
+            return leaf
+        leaf = leaf if has_x64 else _underivable(leaf)
+        sharding = jax.typeof(leaf).sharding
+        if not any(sharding.spec):
+            return leaf
+        with jax.enable_x64(True):
+            return jax.sharding.reshard(leaf, jax.NamedSharding(sharding.mesh, jax.P()))
+
+    return jax.tree.map(prepare, tree)
 
 
 @jax.custom_jvp
@@ -62,7 +74,7 @@ def _refuse_derivative(primals: Any, tangents: Any) -> Any:
 
 
 def refuse_tpu(flag: jax.Array) -> jax.Array:
-    """The identity on a boolean array, which cannot be lowered for a TPU."""
+    """Returns a boolean array as it is, by an operation that cannot be lowered for a TPU."""
     return _not_on_tpu.bind(flag)
 
 

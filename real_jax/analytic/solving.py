@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from real_jax.analytic import conditioning, float64, forms, symmetric
 from real_jax.analytic.conditioning import NUM_PROBES
@@ -11,8 +12,10 @@ from real_jax.analytic.statistics import total_rounding
 from real_jax.analytic.symmetric import Array, Tiles
 
 
-def solve(statistics: Statistics, gamma: float) -> np.ndarray:
-    """W = (XᵀX + gamma I)⁻¹ XᵀY, float64 [dim, num_classes], by one Cholesky on the host.
+def solve(statistics: Statistics, gamma: ArrayLike) -> np.ndarray:
+    """Returns W = (XᵀX + gamma I)⁻¹ XᵀY, float64 [dim, num_classes], solved on the host.
+
+    `gamma` is a positive number, or one for each feature.
 
     Raises:
         ConditioningError: If gamma is too small beside the rounding in the statistics.
@@ -20,7 +23,7 @@ def solve(statistics: Statistics, gamma: float) -> np.ndarray:
     import scipy.linalg  # Slow to import, and `update` does not need it.
 
     forms.check_statistics(statistics)
-    gamma = forms.checked_gamma(gamma)
+    gamma = forms.checked_gamma(gamma, statistics.dim)
     rounding = total_rounding(statistics)
     matrix = statistics.gram
     matrix[np.diag_indices(statistics.dim)] += gamma
@@ -38,10 +41,10 @@ def solve(statistics: Statistics, gamma: float) -> np.ndarray:
     return np.ascontiguousarray(weights)
 
 
-def to_state(statistics: Statistics, gamma: float) -> State:
-    """The state that `update` would reach from `init(..., gamma)` on the same rows."""
+def to_state(statistics: Statistics, gamma: ArrayLike) -> State:
+    """Returns the state that `update` would reach from `init(..., gamma)` on the same rows."""
     forms.check_statistics(statistics)
-    gamma = forms.checked_gamma(gamma)
+    gamma = forms.checked_gamma(gamma, statistics.dim)
     gram = jax.device_get(statistics.gram_tiles)
     with jax.enable_x64(True):
         cross, rounding = float64.to_device((statistics.cross, total_rounding(statistics)))
@@ -52,21 +55,23 @@ def to_state(statistics: Statistics, gamma: float) -> State:
         )
         if not error <= _tolerance(statistics):
             raise _refusal(statistics, gamma)
-    return State(memory, weights, float64.to_device(np.asarray(gamma)))
+    return State(memory, weights, gamma, np.ones(()), None)
 
 
 def fold(state: State, statistics: Statistics) -> State:
-    """The state after the rows behind `statistics`, at a cost of 2 dim³ whatever their number."""
+    """Adds the rows behind `statistics` to a state, in 2 dim³ operations whatever their number."""
     forms.check_state(state)
     forms.check_same_shape(state, statistics)
     if float64.is_traced(state):
         raise ValueError("`fold` cannot be traced. Call it outside jit, or use `update`.")
+    if state.means is not None:
+        raise ValueError("Statistics hold no means, which an intercept needs. Use `update`.")
     forms.check_finite_weights(state)
     with jax.enable_x64(True):
         sums = *jax.device_get(statistics.large_sums()), total_rounding(statistics)
         folded, error = fold_sums(*float64.to_device((state, *sums)))
         if not error <= _tolerance(statistics):
-            raise _refusal(statistics, float(state.gamma))
+            raise _refusal(statistics, state.gamma)
     return folded
 
 
@@ -81,7 +86,7 @@ def fold_sums(
     memory, weights, error = _invert_and_solve(
         total, known_cross + cross, rounding + known_rounding
     )
-    return State(memory, weights, state.gamma), error
+    return state._replace(memory_tiles=memory, weights=weights), error
 
 
 def _invert_and_solve(
@@ -101,6 +106,6 @@ def _tolerance(statistics: Statistics) -> float:
     return conditioning.FLOAT32_TOLERANCE
 
 
-def _refusal(statistics: Statistics, gamma: float) -> conditioning.ConditioningError:
+def _refusal(statistics: Statistics, gamma: Array) -> conditioning.ConditioningError:
     enough = conditioning.gamma_for_sums(total_rounding(statistics), _tolerance(statistics))
     return conditioning.too_small(gamma, enough, float32_products=statistics.has_float32_products)

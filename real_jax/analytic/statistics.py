@@ -8,6 +8,7 @@ from typing import Any, Literal
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental import multihost_utils
 from jax.sharding import NamedSharding, PartitionSpec
 from jax.typing import ArrayLike
 
@@ -29,38 +30,61 @@ def accumulate(
     weights: ArrayLike | None = None,
     *,
     products: Literal["float32", "float64"] = "float32",
+    forgetting: ArrayLike = 1.0,
 ) -> Statistics:
     """Returns the statistics with these rows added. Call it outside jit.
 
     Args:
-        statistics: Left as they are.
-        x: Features, [n, dim]. If they are sharded by rows with a `NamedSharding`, each device
+        statistics: The statistics so far, which are left as they are.
+        x: The features, [n, dim]. If they are sharded by rows with a `NamedSharding`, each device
             multiplies its own rows; every process must then call, and all get the same result.
-        y: Integer labels [n], or targets [n, num_classes].
-        weights: One for each row, [n]; 0 marks padding.
+        y: Integer labels [n], or targets [n, num_classes]. With one output, float targets [n].
+        weights: A weight for each row, [n]. A row of weight 0 is padding, and has no effect.
         products: The type in which chunks of rows are multiplied. They are summed in float64.
             Rows that are too large or too small for float32 products are multiplied in float64.
+        forgetting: A factor in (0, 1], or one for each row, by which each row discounts all rows
+            before it.
     """
     check_statistics(statistics)
     if products not in _DTYPES:
         raise ValueError(f'products must be "float32" or "float64", not {products!r}.')
-    rows = as_rows(x, y, weights, statistics.dim, statistics.num_classes)
+    rows = as_rows(x, y, weights, statistics.dim, statistics.num_classes, forgetting)
     _refuse_trace(rows)
     if len(rows.x) == 0:
         return statistics
+    if rows.forgetting is not None:
+        statistics, rows = _apply_forgetting(statistics, rows, _DTYPES[products])
     if products == "float32":
         with contextlib.suppress(FloatingPointError):
             return _add_rows(statistics, _narrow(rows), np.float32)
     return _add_rows(statistics, rows, np.float64)
 
 
+def discount(statistics: Statistics, factor: float) -> Statistics:
+    """Returns the statistics with the weight of every row multiplied by a factor in [0, 1]."""
+    check_statistics(statistics)
+    if np.ndim(factor) != 0 or not 0 <= factor <= 1:
+        raise ValueError(f"The factor must be a number in [0, 1], not {factor}.")
+    factor = float(factor)
+    with jax.enable_x64(True):
+        gram, cross = jax.tree.map(lambda array: array * factor, statistics.large_sums())
+    return Statistics(
+        gram_tiles=gram,
+        cross=cross,
+        counts=statistics.counts * factor,
+        total_weight=statistics.total_weight * factor,
+        rounding=statistics.rounding * factor,
+        has_float32_products=statistics.has_float32_products,
+    )
+
+
 def merge(a: Statistics, b: Statistics) -> Statistics:
-    """The statistics of the rows of both."""
+    """Returns the statistics of the rows of both."""
     return _combine(np.add, a, b)
 
 
 def subtract(a: Statistics, b: Statistics) -> Statistics:
-    """The statistics of the rows of `a` without those of `b`, which must be among them."""
+    """Returns the statistics of the rows of `a` without those of `b`, which must be among them."""
     rest = _combine(np.subtract, a, b)
     before, after = _never_negative_sums(a), _never_negative_sums(rest)
     slack = _SUBTRACTION_SLACK * before
@@ -74,7 +98,7 @@ def subtract(a: Statistics, b: Statistics) -> Statistics:
 
 
 def mean_square_norm(statistics: Statistics) -> float:
-    """The weighted mean of the rows' squared norms: the scale on which gamma is chosen."""
+    """Returns the weighted mean of the rows' squared norms, which is the scale for gamma."""
     check_statistics(statistics)
     if statistics.total_weight <= 0:
         raise ValueError("These statistics hold no rows. Use `accumulate` first.")
@@ -109,6 +133,23 @@ def _combine(operation: np.ufunc, a: Statistics, b: Statistics) -> Statistics:
     )
 
 
+def _apply_forgetting(statistics: Statistics, rows: Rows, dtype: Any) -> tuple[Statistics, Rows]:
+    """Discounts the statistics by all rows, and each row's weight by the rows after it."""
+    weights = rows.weights
+    if isinstance(weights, jax.Array) and not weights.is_fully_addressable:
+        weights = multihost_utils.process_allgather(weights, tiled=True)
+    weights = np.asarray(weights, float)
+    factors = np.where(weights != 0, rows.forgetting, 1.0).astype(float)
+    if not ((factors > 0) & (factors <= 1)).all():
+        raise ValueError("forgetting must lie in (0, 1].")
+    discounts = np.append(np.cumprod(factors[::-1])[::-1], 1)
+    negligible = (discounts[1:] < float(np.finfo(dtype).eps) ** 2) & (
+        weights > 0
+    )  # Would underflow.
+    weights = np.where(negligible, 0, weights * discounts[1:])
+    return discount(statistics, discounts[0]), Rows(rows.x, rows.y, weights)
+
+
 def _narrow(rows: Rows) -> Rows:
     """Rounds 64-bit host arrays to float32, or raises FloatingPointError if they do not fit."""
 
@@ -123,7 +164,7 @@ def _narrow(rows: Rows) -> Rows:
 def _add_rows(statistics: Statistics, rows: Rows, dtype: Any) -> Statistics:
     is_sharded = isinstance(rows.x, jax.Array) and len(rows.x.sharding.device_set) > 1
     multiply = _sharded_products if is_sharded else _local_products
-    needs_x64 = dtype == np.float64 or any(array.dtype.itemsize == 8 for array in rows)
+    needs_x64 = dtype == np.float64 or any(array.dtype.itemsize == 8 for array in rows[:3])
     with jax.enable_x64(needs_x64):
         for index, chunk in enumerate(multiply(rows, statistics.num_classes, dtype)):
             _refuse_trace(chunk)
@@ -204,7 +245,7 @@ def _refuse_trace(tree: Any) -> None:
 def _local_products(rows: Rows, num_classes: int, dtype: Any) -> Iterator[Products]:
     for chunk in padded_chunks(rows, ROWS_A_PRODUCT):
         placed = float64.to_device(chunk) if dtype == np.float64 else chunk
-        yield row_products(*placed, num_classes=num_classes, dtype=dtype)
+        yield row_products(*placed[:3], num_classes=num_classes, dtype=dtype)
 
 
 def _sharded_products(rows: Rows, num_classes: int, dtype: Any) -> Iterator[Products]:
@@ -226,7 +267,7 @@ def _products_of_shards(
     axes = next(iter(by_rows.spec), None) or ()
 
     def on_each_device(shard: Rows, start: jax.Array) -> Products:
-        chunk = (jax.lax.dynamic_slice_in_dim(array, start, size) for array in shard)
+        chunk = (jax.lax.dynamic_slice_in_dim(array, start, size) for array in shard[:3])
         return row_products(*chunk, num_classes=num_classes, dtype=dtype, axis_name=axes)
 
     whole = PartitionSpec()

@@ -11,9 +11,10 @@ import numpy as np
 import safetensors.numpy
 
 from real_jax.analytic import forms, symmetric
-from real_jax.analytic.forms import State, Statistics
+from real_jax.analytic.forms import Means, State, Statistics
 
 FORMAT_VERSION = 2
+_MEANS = ("total_weight", "mean_x", "mean_y")
 
 
 def to_arrays(form: State | Statistics) -> dict[str, np.ndarray]:
@@ -37,7 +38,10 @@ def to_arrays(form: State | Statistics) -> dict[str, np.ndarray]:
             "memory_lower": symmetric.pack(form.memory_tiles),
             "weights": np.asarray(form.weights),
             "gamma": np.asarray(form.gamma),
+            "penalty_left": np.asarray(form.penalty_left),
         }
+        if form.means is not None:
+            fields |= dict(zip(_MEANS, form.means, strict=True))
     # safetensors writes an array's buffer as it lies, whatever its strides.
     arrays = {name: np.asarray(value, order="C") for name, value in fields.items()}
     for name, array in arrays.items():
@@ -49,9 +53,10 @@ def from_arrays(arrays: Mapping[str, np.ndarray]) -> State | Statistics:
     """Rebuilds what `to_arrays` was given. Arrays of other names are ignored."""
     if "format_version" not in arrays:
         raise ValueError("There is no format_version: this was not made by `save` or `to_arrays`.")
-    if np.asarray(arrays["format_version"]).tolist() not in (1, FORMAT_VERSION):
+    version = np.asarray(arrays["format_version"]).tolist()
+    if version not in (1, FORMAT_VERSION):
         raise ValueError(
-            f"This is format version {arrays['format_version']}, and this release reads "
+            f"This is format version {version}, and this release reads "
             f"versions up to {FORMAT_VERSION}. Upgrade real_jax."
         )
 
@@ -76,8 +81,12 @@ def from_arrays(arrays: Mapping[str, np.ndarray]) -> State | Statistics:
     packed = read("memory_lower" if is_state else "gram_lower", symmetric.packed_size(dim))
     tiles = symmetric.unpack(packed, dim)
     if is_state:
-        gamma = np.asarray(forms.checked_gamma(float(read("gamma"))))
-        return forms.state_from_arrays(tiles, columns, gamma)
+        gamma = forms.checked_gamma(read("gamma", *[dim][: np.ndim(arrays.get("gamma", 0))]), dim)
+        penalty_left = np.ones(()) if version == 1 else read("penalty_left")
+        means = None
+        if any(name in arrays for name in _MEANS):
+            means = Means(read("total_weight"), read("mean_x", dim), read("mean_y", num_classes))
+        return State(tiles, columns, gamma, *jax.tree.map(np.copy, (penalty_left, means)))
     return Statistics(
         gram_tiles=tiles,
         cross=columns,

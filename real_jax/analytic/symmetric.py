@@ -1,4 +1,4 @@
-"""A symmetric matrix kept as the tiles of its lower triangle: half the memory and half the work.
+"""A symmetric matrix kept as the tiles of its lower triangle: half the space and half the work.
 
 `tiles[i][j]` is block (i, j) for j <= i. Diagonal tiles are whole and exactly symmetric.
 """
@@ -18,7 +18,13 @@ Tiles = tuple[tuple[Array, ...], ...]
 TILE_WIDTH = 1024
 MAX_TILES_A_SIDE = 8  # Compilation time grows with the number of tiles.
 
-matmul = functools.partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
+
+def matmul(a: jax.Array, b: jax.Array) -> jax.Array:
+    """Multiplies at full precision.
+
+    `jnp.matmul` would record its result's type, which a later vmap with x64 off truncates.
+    """
+    return jax.lax.dot(a, b, precision=jax.lax.Precision.HIGHEST)
 
 
 def spans(dim: int) -> list[slice]:
@@ -47,7 +53,12 @@ def diagonal(tiles: Tiles) -> Array:
 
 
 def add_to_diagonal(tiles: Tiles, value: Array) -> Tiles:
-    return tuple((*row[:-1], row[-1] + value * np.eye(len(row[-1]))) for row in tiles)
+    """Adds a number, or one for each column, to the diagonal."""
+    values = value * np.ones(sum(len(row[-1]) for row in tiles))
+    return tuple(
+        (*row[:-1], row[-1] + values[span] * np.eye(len(row[-1])))
+        for row, span in zip(tiles, spans(len(values)), strict=True)
+    )
 
 
 def to_full(tiles: Tiles) -> Array:
@@ -121,7 +132,7 @@ def invert(tiles: Tiles, right: jax.Array) -> tuple[Tiles, jax.Array]:
     """A⁻¹ and A⁻¹ `right` for a positive definite A, in d³ operations; else NaN.
 
     This is Cholesky inversion as one sweep over the pivots (the sweep operator). Its steps are
-    compiled a tile at a time, so that neither compilation nor scratch memory grows with A.
+    compiled a tile at a time, so that neither compilation nor scratch space grows with A.
     """
     count = len(tiles)
     swept = [list(row) for row in tiles]

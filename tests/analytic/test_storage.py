@@ -1,4 +1,6 @@
+import functools
 import itertools
+import pickle
 
 import jax
 import numpy as np
@@ -40,6 +42,51 @@ def test_files_load_bit_for_bit_under_any_tiling(make, fields, tile_width, tmp_p
     loaded = analytic.load(tmp_path / "file")
     for field in fields.split():
         np.testing.assert_array_equal(getattr(loaded, field), getattr(form, field), strict=True)
+
+
+def with_every_addition():
+    gamma, prior = np.arange(1, DIM + 1), np.ones((DIM, NUM_CLASSES))
+    state = analytic.init(DIM, NUM_CLASSES, gamma, prior=prior, intercept=True)
+    return analytic.update(state, *relu_rows(1), forgetting=0.9)
+
+
+def by_file(state, target, path):
+    analytic.save(path, state)
+    return analytic.load(path)
+
+
+def by_pickle(state, target, path):
+    return pickle.loads(pickle.dumps(state))
+
+
+def by_flax(state, target, path):
+    from flax import serialization
+
+    return serialization.from_bytes({"head": target}, serialization.to_bytes({"head": state}))[
+        "head"
+    ]
+
+
+def by_orbax(state, target, path):
+    from orbax.checkpoint import StandardCheckpointer
+
+    with StandardCheckpointer() as checkpointer:
+        checkpointer.save(path, state)
+        checkpointer.wait_until_finished()
+        with pytest.raises(ValueError, match=r"enable_x64\(True\): state = checkpointer.restore"):
+            analytic.update(checkpointer.restore(path, target), *relu_rows(1))
+        with jax.enable_x64(True):
+            return checkpointer.restore(path, target)
+
+
+@pytest.mark.parametrize("round_trip", [by_file, by_pickle, by_flax, by_orbax])
+@pytest.mark.parametrize("make", [learned_state, with_every_addition])
+def test_states_come_back_bit_for_bit_and_ready_for_jit(make, round_trip, tmp_path):
+    state = make()
+    target = analytic.init(DIM, NUM_CLASSES, state.gamma, intercept=state.means is not None)
+    restored = jax.jit(lambda state: state)(round_trip(state, target, tmp_path / "state"))
+    check = functools.partial(np.testing.assert_array_equal, strict=True)
+    jax.tree.map(check, restored, state)
 
 
 def test_the_layout_of_version_1():

@@ -1,3 +1,4 @@
+import functools
 import subprocess
 import sys
 
@@ -171,13 +172,43 @@ def test_bad_values_raise_eagerly_and_give_nan_when_traced(n, field, value, caus
         (lambda x, y: analytic.init(0, 2), "dim must be"),
         (lambda x, y: fresh(0.0), "gamma must be"),
         (lambda x, y: jax.jit(analytic.update)(jax.device_get(fresh()), x, y), "into float32"),
-        (lambda x, y: jax.grad(lambda x: analytic.predict(fresh(), x).sum())(x), "x64 off"),
         (lambda x, y: jax.jvp(lambda x: analytic.update(fresh(), x, y), [x], [x]), "x64 off"),
     ],
 )
 def test_refusals_name_their_cause(call, cause):
     with pytest.raises(ValueError, match=cause):
         call(*relu_rows(8))
+
+
+def test_a_flax_loss_gets_the_gradient_of_predict_with_x64_off():
+    from flax import linen
+
+    x, y = relu_rows(8)
+    state, layer = analytic.update(fresh(), x, y), linen.Dense(DIM, use_bias=False)
+    parameters = {"params": {"kernel": np.eye(DIM, dtype=np.float32)}}
+
+    def loss(parameters, state):
+        return (analytic.predict(state, layer.apply(parameters, x)) ** 2).sum() / 2
+
+    weights = np.asarray(state.weights)
+    for gradient in (jax.grad(loss), jax.jit(jax.grad(loss)), jax.grad(jax.jit(loss))):
+        actual = gradient(parameters, state)["params"]["kernel"]
+        np.testing.assert_allclose(actual, x.T @ x @ weights @ weights.T, atol=1e-4)
+
+
+@pytest.mark.parametrize(("n", "forgetting"), [(8, 1.0), (32, 1.0), (8, 0.9)])
+def test_jit_takes_rows_that_are_sharded_over_a_mesh(n, forgetting):
+    x, y = relu_rows(n)
+    sharded = jax.device_put(
+        (x, y), jax.NamedSharding(jax.make_mesh((4,), ("rows",)), jax.P("rows"))
+    )
+    update = functools.partial(analytic.update, forgetting=forgetting)
+    state = jax.jit(update)(fresh(), *sharded)
+    expected = joint_solution(x, y, forgetting ** np.arange(n)[::-1], GAMMA * forgetting**n)
+    assert_close(state.weights, expected)
+    np.testing.assert_allclose(
+        jax.jit(analytic.predict)(state, sharded[0]), x @ expected, atol=1e-6
+    )
 
 
 def test_gradients_with_x64_on_match_finite_differences():
@@ -197,6 +228,7 @@ def test_update_lowers_for_gpu_and_refuses_tpu():
         jax.export.export(jax.jit(analytic.update), platforms=["tpu"])(*arguments)
 
 
+@pytest.mark.slow
 def test_importing_the_kernel_loads_no_training_library():
     code = "import sys, real_jax.analytic; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
