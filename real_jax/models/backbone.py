@@ -10,13 +10,18 @@ import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
 
+from real_jax.models.bottleneck_resnet import BottleneckResNet
 from real_jax.models.preprocessing import Preprocessing
 from real_jax.models.resnet import ResNet
 from real_jax.models.vit import ViT
 from real_jax.support import plugins
 from real_jax.support.errors import UsageError
 
-KINDS: dict[str, type[nn.Module]] = {"resnet": ResNet, "vit": ViT}
+KINDS: dict[str, type[nn.Module]] = {
+    "resnet": ResNet,
+    "bottleneck_resnet": BottleneckResNet,
+    "vit": ViT,
+}
 
 
 def build(architecture: Mapping[str, Any], dtype: Any = jnp.float32) -> nn.Module:
