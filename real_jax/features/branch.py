@@ -1,14 +1,19 @@
 """One backbone, and how its outputs become an image's features."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from PIL import Image
 
+from real_jax.features.views import Views
 from real_jax.models import backbone as backbones
 from real_jax.models.backbone import Backbone
 from real_jax.models.networks import pooled
+from real_jax.models.preprocessing import Preprocessing
 from real_jax.support.errors import UsageError
 
 
@@ -28,10 +33,31 @@ class Pooling:
 
 @dataclasses.dataclass(frozen=True)
 class Branch:
-    """One backbone, and how its outputs become features."""
+    """One backbone, what it is shown of an image, and how its outputs become features.
+
+    Without `views`, it is shown the one square that its own preprocessing gives, as in a run.
+    """
 
     backbone: Backbone
     pooling: Pooling = Pooling()
+    views: Views | None = None
+
+    @classmethod
+    def from_description(cls, described: Mapping[str, Any], variables: Any) -> "Branch":
+        """Returns the branch that `describe` described, with these weights."""
+        parts = {name: backbones.with_tuples(fields) for name, fields in described.items()}
+        return cls(
+            Backbone(parts["architecture"], Preprocessing(**parts["preprocessing"]), variables),
+            Pooling(**parts["pooling"]),
+            Views(**parts["views"]) if "views" in parts else None,
+        )
+
+    def inputs(self, image: Image.Image) -> np.ndarray:
+        """Returns what the backbone is shown of an RGB image: uint8 [views, size, size, 3]."""
+        preprocessing = self.backbone.preprocessing
+        if self.views is None:
+            return preprocessing.fit(image)[None]
+        return self.views.cut(image, preprocessing)
 
     def dim(self) -> int:
         """Returns the number of features. It computes none, and so needs no weights."""
@@ -54,17 +80,18 @@ class Branch:
             "architecture": dict(self.backbone.architecture),
             "preprocessing": dataclasses.asdict(self.backbone.preprocessing),
             "pooling": dataclasses.asdict(self.pooling),
+            **({"views": dataclasses.asdict(self.views)} if self.views else {}),
         }
 
 
 def embed(backbone: Backbone, pooling: Pooling, images: jax.Array, dtype: Any) -> jax.Array:
-    """uint8 [n, size, size, 3] as float32 [n, dim]. Pure, so it can be jitted."""
+    """Turns uint8 [n, size, size, 3] into float32 [n, dim]. It is pure, so it can be jitted."""
     module = backbones.build(backbone.architecture, dtype)
     inputs = backbone.preprocessing.standardise(images.astype(jnp.float32) / 255)
-    views = [inputs, inputs[:, :, ::-1]] if pooling.mirror else [inputs]
-    stages: Any = module.apply(backbone.variables, jnp.concatenate(views), False)
+    copies = [inputs, inputs[:, :, ::-1]] if pooling.mirror else [inputs]
+    stages: Any = module.apply(backbone.variables, jnp.concatenate(copies), False)
     features = _pool(stages, pooling.grids) if pooling.grids else pooled(stages)
-    return features.reshape(len(views), len(images), -1).mean(axis=0)
+    return features.reshape(len(copies), images.shape[0], -1).mean(axis=0)
 
 
 def _pool(stages: list[jax.Array], grids: tuple[int, ...]) -> jax.Array:
@@ -85,6 +112,6 @@ def _pool(stages: list[jax.Array], grids: tuple[int, ...]) -> jax.Array:
 def _cell_means(stage: jax.Array, grid: int) -> jax.Array:
     if stage.ndim != 4 or stage.shape[1] % grid:
         raise UsageError(f"analytic.grids: {grid} does not divide a stage of {stage.shape[1:-1]}.")
-    count, side = len(stage), stage.shape[1] // grid
+    count, side = stage.shape[0], stage.shape[1] // grid
     cells = stage.astype(jnp.float32).reshape(count, grid, side, grid, side, -1)
     return cells.mean(axis=(2, 4)).reshape(count, -1)

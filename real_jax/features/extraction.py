@@ -1,16 +1,14 @@
-"""From images to features."""
+"""Running one backbone over many images, on all devices."""
 
 import collections
 import dataclasses
-import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from numpy.typing import ArrayLike
 
 from real_jax.data.dataset import Split
 from real_jax.data.loading import fitting
@@ -22,36 +20,46 @@ from real_jax.support.progress import progress
 
 _CPU_PIXELS_A_DEVICE = 2**16  # More would spill the activations out of the cache.
 _ACCELERATOR_PIXELS_A_DEVICE = 2**22
+_MOST_IMAGES_A_DEVICE = 512
 
 
 class Extractor:
-    """Embeds images on all devices of all hosts. It compiles once for any weights."""
+    """Embeds images in batches of one shape, so it compiles once, for any weights."""
 
-    def __init__(self, backbone: Backbone, pooling: Pooling, dtype: Any = jnp.float32) -> None:
+    def __init__(
+        self,
+        backbone: Backbone,
+        pooling: Pooling,
+        dtype: Any = jnp.float32,
+        most_images_a_device: int = _MOST_IMAGES_A_DEVICE,
+    ) -> None:
         def on_device(variables: Any, images: jax.Array) -> jax.Array:
             with jax.default_matmul_precision("highest" if dtype == jnp.float32 else "default"):
                 replaced = dataclasses.replace(backbone, variables=variables)
-                features = embed(replaced, pooling, images, dtype)
-            return jax.lax.all_gather(features, devices.AXIS, tiled=True)
+                return embed(replaced, pooling, images, dtype)
 
-        self._embed = devices.parallel(on_device, (None, 0))
+        self._embed = devices.parallel(on_device, (None, 0), out_axes=0)
         self._preprocessing = backbone.preprocessing
         on_cpu = jax.default_backend() == "cpu"
         pixels = _CPU_PIXELS_A_DEVICE if on_cpu else _ACCELERATOR_PIXELS_A_DEVICE
-        images_a_device = int(np.clip(pixels // backbone.preprocessing.size**2, 2, 512))
-        self._batch_size = images_a_device * jax.device_count()
+        images_a_device = np.clip(pixels // backbone.preprocessing.size**2, 1, most_images_a_device)
+        self._batch_size = int(images_a_device) * jax.device_count()
 
     def of_split(self, variables: Any, split: Split) -> np.ndarray:
-        """Every host gets all features, and reads only its share of the images."""
-        load = functools.partial(fitting.load_batches, split, preprocessing=self._preprocessing)
-        return self._extract(variables, len(split), load)
-
-    def of_images(self, variables: Any, images: ArrayLike) -> np.ndarray:
-        pixels = np.asarray(images)
-        return self._extract(variables, len(pixels), lambda batches: (pixels[b] for b in batches))
+        """Returns all features, [n, dim], on every host. Each decodes only its share."""
+        starts = range(0, len(split), self._batch_size)
+        rows = [self._padded_rows(start, len(split)) for start in starts]
+        batches = fitting.load_batches(split, rows, self._preprocessing)
+        parts = []
+        with progress("features", len(split)) as bar:
+            for start, features in zip(starts, self._overlapped(variables, batches), strict=True):
+                parts.append(features)
+                bar.update(min(self._batch_size, len(split) - start))
+        by_batch = devices.from_all_hosts(np.stack(parts)).swapaxes(0, 1)
+        return np.array(by_batch.reshape(-1, by_batch.shape[-1])[: len(split)])
 
     def of_stream(self, variables: Any, images: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        """The features [dim] of each image [size, size, 3], holding two batches at a time."""
+        """Yields the features, [dim], of each image, [size, size, 3]. It is for a single host."""
         size, remaining = self._batch_size, iter(images)
         counts: collections.deque[int] = collections.deque()
 
@@ -62,18 +70,6 @@ class Extractor:
 
         for features in self._overlapped(variables, batches()):
             yield from features[: counts.popleft()]
-
-    def _extract(
-        self, variables: Any, count: int, load: Callable[[list[np.ndarray]], Iterable[np.ndarray]]
-    ) -> np.ndarray:
-        starts = range(0, count, self._batch_size)
-        batches = load([self._padded_rows(start, count) for start in starts])
-        parts = []
-        with progress("features", count) as bar:
-            for start, features in zip(starts, self._overlapped(variables, batches), strict=True):
-                parts.append(features[: count - start])
-                bar.update(len(parts[-1]))
-        return np.concatenate(parts)
 
     def _padded_rows(self, start: int, count: int) -> np.ndarray:
         """This host's rows of one batch. The last batch is padded with its last image."""
@@ -86,5 +82,5 @@ class Extractor:
         for images in batches:
             pending.append(self._embed(variables, images))
             if len(pending) > 1:
-                yield np.array(pending.pop(0))
-        yield from map(np.array, pending)
+                yield np.concatenate(np.asarray(pending.pop(0)))
+        yield from (np.concatenate(np.asarray(features)) for features in pending)

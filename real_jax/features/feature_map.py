@@ -12,13 +12,12 @@ import jax
 import numpy as np
 from etils import epath
 
-from real_jax.features.branch import Branch, Pooling
+from real_jax.features.branch import Branch
 from real_jax.features.embedder import Embedder
 from real_jax.features.scaling import Scaling
+from real_jax.features.views import DEFAULT_DETAIL, DETAILS, Views
 from real_jax.models import backbone as backbones
-from real_jax.models.backbone import Backbone
 from real_jax.models.buffer import expand, random_buffer
-from real_jax.models.preprocessing import Preprocessing
 from real_jax.models.pretrained import loading
 from real_jax.support import archive
 from real_jax.support.errors import Damaged, UsageError
@@ -57,8 +56,23 @@ def build(
 
 
 def of_pretrained(name_or_folder: str, width: int, detail: str | None = None) -> FeatureMap:
-    """Returns the feature map of published weights, from the Hugging Face hub or a folder."""
-    return build([Branch(loading.load(name_or_folder))], width)
+    """Returns a feature map that shows the whole of each photo to published weights.
+
+    Args:
+        name_or_folder: What `pretrained.loading.load` takes.
+        width: The width of a row.
+        detail: "low", "medium" or "high", the default. Less detail takes less time.
+    """
+    if (share := DETAILS.get(detail or DEFAULT_DETAIL)) is None:
+        raise UsageError(f"The detail must be one of {', '.join(DETAILS)}, and not {detail!r}.")
+    backbone = loading.load(name_or_folder, lambda size, step: step * round(share * size / step))
+    return build([Branch(backbone, views=Views())], width)
+
+
+def with_views(feature_map: FeatureMap) -> FeatureMap:
+    """Returns a run's feature map, changed to see the whole of each photo and not its centre."""
+    branches = (dataclasses.replace(branch, views=Views()) for branch in feature_map.branches)
+    return dataclasses.replace(feature_map, branches=tuple(branches))
 
 
 def save(path: epath.PathLike, feature_map: FeatureMap) -> None:
@@ -76,18 +90,18 @@ def load(path: epath.PathLike, *, trust: Collection[str] = ()) -> FeatureMap:
     """
     arrays, description = archive.load(path)
     try:
-        if description["format"] > FORMAT:
+        if (version := description.pop("format")) > FORMAT:
             raise UsageError(f"{path} was stored by a later release. Upgrade real_jax.")
         tree = backbones.unflatten(arrays)
-        if description["format"] == 1:
+        if version == 1:
             description, tree["branch0"] = {"branches": [description]}, tree["backbone"]
         branches = tuple(
-            _branch_from(described, tree.get(f"branch{index}", {}))
+            Branch.from_description(described, tree.get(f"branch{index}", {}))
             for index, described in enumerate(description["branches"])
         )
         kinds = [branch.backbone.architecture["kind"] for branch in branches]
         feature_map = FeatureMap(branches, Scaling(**tree["scaling"]), tree["buffer"])
-    except (KeyError, TypeError) as error:
+    except (AttributeError, KeyError, TypeError) as error:
         raise Damaged(f"{path} cannot be read as a feature map ({error!r:.80}).") from error
     for kind in kinds:
         if kind not in (*backbones.KINDS, *([trust] if isinstance(trust, str) else trust)):
@@ -100,7 +114,9 @@ def load(path: epath.PathLike, *, trust: Collection[str] = ()) -> FeatureMap:
 
 def from_arrays(arrays: Mapping[str, np.ndarray]) -> FeatureMap:
     tree = backbones.unflatten(arrays)
-    branch = _branch_from(json.loads(tree["description"].tobytes()), tree["backbone"])
+    description = json.loads(tree["description"].tobytes())
+    del description["format"]
+    branch = Branch.from_description(description, tree["backbone"])
     return FeatureMap((branch,), Scaling(**tree["scaling"]), tree["buffer"])
 
 
@@ -114,7 +130,7 @@ def digest(feature_map: FeatureMap) -> str:
 def _stored(feature_map: FeatureMap) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     """In the earliest format that can hold it, so that its digest never changes."""
     first, *others = branches = feature_map.branches
-    if others:
+    if others or first.views:
         description = {"format": 2, "branches": [branch.describe() for branch in branches]}
         tree = {f"branch{i}": branch.backbone.variables for i, branch in enumerate(branches)}
     else:
@@ -124,12 +140,3 @@ def _stored(feature_map: FeatureMap) -> tuple[dict[str, np.ndarray], dict[str, A
         )
     arrays = backbones.flatten({**tree, "scaling": vars(feature_map.scaling)})
     return {**arrays, "buffer": feature_map.buffer}, description
-
-
-def _branch_from(described: Mapping[str, Any], variables: Mapping[str, Any]) -> Branch:
-    architecture, preprocessing, pooling = (
-        backbones.with_tuples(described[part])
-        for part in ("architecture", "preprocessing", "pooling")
-    )
-    backbone = Backbone(architecture, Preprocessing(**preprocessing), variables)
-    return Branch(backbone, Pooling(**pooling))
