@@ -118,10 +118,6 @@ def read(path: str) -> Image.Image:
     return load(path)
 
 
-def decode(content: bytes, where: str) -> Image.Image:
-    return load(content, where)
-
-
 def as_rgb(image: Image.Image) -> Image.Image:
     return load(image)
 

@@ -85,7 +85,7 @@ def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
     return image if mode == "RGB" else image.convert("RGB")
 
 
-@functools.lru_cache(maxsize=16)
+@functools.lru_cache(maxsize=256)
 def _transform(profile: bytes | None, mode: str) -> ImageCms.ImageCmsTransform | None:
     """None if the profile is unusable, as viewers then assume sRGB, or if it is sRGB."""
     if not profile:
