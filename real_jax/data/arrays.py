@@ -26,14 +26,21 @@ def from_arrays(
     test_images: ArrayLike | None = None,
     test_labels: ArrayLike | None = None,
 ) -> Dataset:
-    """Images are uint8 [n, height, width] or [n, height, width, 1 or 3]; labels are any."""
+    """Returns a data set of images that are in memory, which `run` takes as `dataset`.
+
+    Images are uint8, of shape [n, height, width] or [n, height, width, 1 or 3]. Labels are numbers
+    or names. Without test images, a run needs `data.holdout`.
+
+    >>> from_arrays(np.zeros((3, 8, 8), np.uint8), ["bee", "ant", "bee"]).class_names
+    ['ant', 'bee']
+    """
     names = np.unique(np.asarray(train_labels)).tolist()
     test = None if test_images is None else _split(test_images, test_labels, names)
     return Dataset(_split(train_images, train_labels, names), test, names)
 
 
 def digits() -> Dataset:
-    """scikit-learn's 8×8 digits (UCI; Alpaydin and Kaynak). Every fifth of a class is for test."""
+    """Returns scikit-learn's 8×8 digits (UCI; Alpaydin and Kaynak), with every fifth to test."""
     from sklearn.datasets import load_digits  # Slow to import.
 
     bunch = load_digits()

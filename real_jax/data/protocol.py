@@ -35,10 +35,6 @@ class Curriculum:
     train_phases: np.ndarray
     flaws: dict[str, int]
 
-    @property
-    def seen(self) -> list[int]:
-        return self.classes_so_far
-
     def train_rows(self, phase: int) -> np.ndarray:
         """Returns the rows of `train` that a phase learns. They may include earlier classes."""
         return np.flatnonzero(self.train_phases == phase)

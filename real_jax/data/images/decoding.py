@@ -1,6 +1,7 @@
 """From a record to pixels: by Pillow in general, and by OpenCV for crops of plain JPEGs."""
 
 import numpy as np
+from PIL import Image
 
 from real_jax.data.dataset import Record
 from real_jax.data.images import photos
@@ -25,8 +26,10 @@ class Original:
     def cut(self, boxes: np.ndarray, views: np.ndarray) -> None:
         """Fills `views` [n, side, side, 3] with the boxes [n, 4]. Outside the image is black."""
         cv2, side, listed = opencv(), views.shape[1], boxes.tolist()
-        excess = min(min(box[2:]) for box in listed) // side
-        pixels, scale = self._decode(excess, rows=max(box[0] + box[2] for box in listed))
+        largest_scale = min(min(box[2:]) for box in listed) // side
+        pixels, scale, profile = self._decode(
+            largest_scale, rows=max(box[0] + box[2] for box in listed)
+        )
         for (top, left, height, width), view in zip(listed, views, strict=True):
             edges = top, left, top + height, left + width
             crop = _crop(pixels, *(round(edge / scale) for edge in edges))
@@ -35,15 +38,19 @@ class Original:
             if down > 1 or across > 1:
                 crop = cv2.resize(crop, None, None, 1 / across, 1 / down, cv2.INTER_AREA)
             cv2.resize(crop, (side, side), view)
+            if profile:  # Converting the view's colours costs a fraction of the whole image's.
+                tagged = Image.fromarray(view)
+                tagged.info["icc_profile"] = profile
+                view[:] = photos.load(tagged)
 
-    def _decode(self, excess: int, rows: int) -> tuple[np.ndarray, int]:
-        """The pixels, and the factor, at most `excess`, by which the decoder shrank them."""
+    def _decode(self, largest_scale: int, rows: int) -> tuple[np.ndarray, int, bytes | None]:
+        """The pixels, the factor by which the decoder shrank them, and their colour profile."""
         if isinstance(self._image, np.ndarray):
-            return self._image, 1
-        scale = max(factor for factor in (1, 2, 4, 8) if factor <= max(1, excess))
+            return self._image, 1, None
+        scale = max(factor for factor in (1, 2, 4, 8) if factor <= max(1, largest_scale))
         if (pixels := self._image.decode(scale, rows)) is None:
-            return np.asarray(photos.load(self._image.content, self._where)), 1
-        return pixels, scale
+            return np.asarray(photos.load(self._image.content, self._where)), 1, None
+        return pixels, scale, self._image.profile
 
 
 def _crop(pixels: np.ndarray, top: int, left: int, bottom: int, right: int) -> np.ndarray:

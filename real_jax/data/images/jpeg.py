@@ -26,13 +26,23 @@ def opencv() -> ModuleType:
 
 @dataclasses.dataclass(frozen=True)
 class PlainJpeg:
-    """A whole, upright JPEG in RGB or grey. Its first scan's data starts at `header_length`."""
+    """A whole, upright JPEG in RGB or grey.
+
+    Attributes:
+        content: The file.
+        height: In pixels.
+        width: In pixels.
+        channels: 1 or 3.
+        header_length: Where the data of its first scan starts.
+        profile: Its colour profile, if that is not sRGB. `decode` does not apply it.
+    """
 
     content: bytes
     height: int
     width: int
     channels: int
     header_length: int
+    profile: bytes | None
 
     def decode(self, scale: int, rows: int) -> np.ndarray | None:
         """Returns at least the top `rows` rows, shrunk by 1, 2, 4 or 8, or None if damaged."""
@@ -64,9 +74,11 @@ def as_plain_jpeg(content: bytes) -> PlainJpeg | None:
         return None
     try:
         header = photos.open_header(file := io.BytesIO(content))
-        header_length = file.tell()
+        header_length, profile = file.tell(), None
+        if header.mode == "RGB" and not pixels.is_plain(header):
+            profile = header.info.pop("icc_profile", None)
         if not pixels.is_plain(header):
             return None
     except (OSError, SyntaxError, ValueError):
         return None
-    return PlainJpeg(content, header.height, header.width, len(header.mode), header_length)
+    return PlainJpeg(content, header.height, header.width, len(header.mode), header_length, profile)

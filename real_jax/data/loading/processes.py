@@ -145,7 +145,7 @@ def _start(
             env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OMP_NUM_THREADS": "1"},
             stdin=subprocess.DEVNULL,
             pass_fds=[theirs.fileno(), shared, *inherited],
-            start_new_session=True,  # Ctrl-C is for the main process.
+            process_group=0,  # Ctrl-C is for the main process.
         )
     return process, ours
 

@@ -20,7 +20,10 @@ _MOST_RESIDENT_BYTES = 2**29
 def batches_for(
     config: ConfigDict, base: Split, preprocessing: Preprocessing
 ) -> Callable[[Crops, int, int], Batches]:
-    """No stage is keyed by `data.loader`, so that choice must never change a batch."""
+    """Returns a function from a stage's crops, batch size and seed to its batches.
+
+    No stage is keyed by `data.loader`, so that choice must never change a batch.
+    """
     loader = config.data.loader
     side = preprocessing.size
     crops_originals = preprocessing.resize > side

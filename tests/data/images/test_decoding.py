@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageCms
 
 from real_jax.data.images.decoding import Original
 from real_jax.data.images.jpeg import as_plain_jpeg
@@ -46,11 +46,17 @@ def test_a_crop_matches_pillows_in_silence(form, box, capfd):
     assert capfd.readouterr().err == ""
 
 
+def test_a_views_colours_follow_the_profile():
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = srgb.replace(b"rXYZ", b"....").replace(b"gXYZ", b"rXYZ").replace(b"....", b"gXYZ")
+    content = encode(Image.new("RGB", (64, 64), (200, 40, 90)), icc_profile=swapped)
+    assert np.abs(cut(content, (0, 0, 64, 64)) - (40, 200, 90)).max() < 6
+
+
 def test_stopping_early_changes_no_pixel_of_imagenets_jpegs(shared_data, capfd):
     rng, shortened = np.random.default_rng(0), 0
     for path in sorted((shared_data / "imagenet-jpegs").iterdir()):
-        if (jpeg := as_plain_jpeg(path.read_bytes())) is None:  # It has a colour profile.
-            continue
+        jpeg = as_plain_jpeg(path.read_bytes())
         rows = int(rng.integers(1, jpeg.height))
         top, whole = jpeg.decode(1, rows), jpeg.decode(1, jpeg.height)
         np.testing.assert_array_equal(top[:rows], whole[:rows])
