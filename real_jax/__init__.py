@@ -1,6 +1,6 @@
 """Exemplar-free class-incremental learning (REAL) in JAX."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,6 +12,10 @@ _MODULE_OF = {
     **dict.fromkeys(("predict", "Predictor"), "classifier.prediction"),
     "evaluate": "classifier.evaluation",
     "AnalyticClassifier": "classifier.estimator",
+    "run": "experiment.run",
+    **dict.fromkeys(("load_config", "override"), "experiment.config"),
+    "real_stages": "experiment.config.stages",
+    "Stage": "training.stage",
     "UsageError": "support.errors",
 }
 

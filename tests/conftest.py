@@ -13,7 +13,7 @@ _COMPILED = os.environ.setdefault(
 jax.config.update("jax_compilation_cache_dir", _COMPILED)
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
 jax.config.update("jax_num_cpu_devices", 4)
-jax.config.update("jax_platforms", "cpu")
+jax.config.update("jax_platforms", os.environ.get("REAL_JAX_TEST_PLATFORMS", "cpu"))
 messages.show_log()
 
 

@@ -1,7 +1,6 @@
 """The options that every training command shares, and setting up the devices for them."""
 
 import argparse
-import math
 from pathlib import Path
 from typing import Any
 
@@ -38,14 +37,13 @@ def parse_overrides(arguments: list[str]) -> dict[str, str]:
 def start(options: argparse.Namespace) -> tuple[Any, str]:
     """Returns the config and the workdir, with the devices set up for them."""
     from real_jax import runtime
-    from real_jax.experiment.config import checks, load_config, override
+    from real_jax.experiment.config import checks, load_config, override, stages
     from real_jax.support import devices
 
     config = override(load_config(options.config), parse_overrides(options.overrides))
     checks.check_values(config)
-    runtime.use_cpu_cores(math.gcd(*(config[stage].batch_size for stage in checks.STAGES)))
+    runtime.use_cpu_cores(stages.common_batch_size(config))
     runtime.use_compilation_cache()
-    runtime.keep_freed_memory()
     hosts.join(options)
     if not devices.same_on_all_hosts(config.to_json_best_effort(sort_keys=True)):
         raise UsageError("The hosts have different configs. Run the same command on each.")

@@ -10,6 +10,7 @@ def cifar100() -> ConfigDict:
     config = ConfigDict()
     config.seed = 0
     config.checkpoint_seconds = 300.0
+    config.stages = "real"
     config.update(ConfigDict(data.DEFAULTS))
     config.backbone = {
         "kind": "resnet",
@@ -25,17 +26,24 @@ def cifar100() -> ConfigDict:
         **_schedule(160, 128, 0.1, milestones=(0.5, 0.75)),
         **supervised_views,
         "loss": "supervised",
+        "weights": "",
     }
     config.simsiam = {
         **_schedule(800, 512, 0.06),
         "loss": "simsiam",
+        "views": 2,
         "min_area": 0.2,
+        "max_area": 1.0,
+        "temperature": 0.2,
+        "weights": "",
         "blur": 0.0,
         "width": 2048,
         "projector_layers": 2,
         "constant_predictor_rate": False,
     }
     config.red = {**_schedule(20, 128, 0.1), "loss": "red", "teacher_weight": 0.4}
+    config.red.start = "simsiam"
+    config.adapt = {**_schedule(5, 64, 0.01), "loss": "supervised", "width": 64}
     config.update(ConfigDict(learners.DEFAULTS))
     return config.lock()
 
@@ -73,4 +81,6 @@ def _schedule(
         "weight_decay": 5e-4,
         "milestones": milestones,
         "warmup": 0.0,
+        "optimiser": "sgd",
+        "view_size": 0,
     }

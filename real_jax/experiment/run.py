@@ -3,9 +3,9 @@
 from etils import epath
 from ml_collections import ConfigDict
 
-from real_jax import runtime
 from real_jax.data.dataset import Dataset
 from real_jax.experiment.config import checks, learners
+from real_jax.experiment.config.backbone import untrained_backbone
 from real_jax.experiment.config.data import curriculum_of, open_dataset
 from real_jax.experiment.interruptions import Interruptions
 from real_jax.experiment.phases import export, preparation
@@ -57,15 +57,14 @@ def run(
         curriculum = curriculum_of(config, dataset)
         if not config.backbone.pretrained:
             # Grids that do not fit are refused now, and not after the training.
-            Branch(pipeline.untrained_backbone(config), learners.pooling_of(config)).dim()
+            Branch(untrained_backbone(config), learners.pooling_of(config)).dim()
         frozen = pipeline.freeze_backbones(config, workdir, curriculum, edited, interruptions)
         with interruptions.listening():
             setup = preparation.prepare(
                 config, workdir, curriculum, frozen.backbones, interruptions
             )
             variant = workdir / "variants" / setup.key
-            with runtime.returning_freed_memory():
-                record = run_phases(variant, setup, curriculum, interruptions)
+            record = run_phases(variant, setup, curriculum, interruptions)
         finished = results.gather(config, dataset, curriculum, frozen, setup, record)
         if devices.is_leader():
             results.write_variant(finished, variant)
@@ -73,8 +72,7 @@ def run(
                 feature_map.save(workdir / feature_map.FILE_NAME, setup.feature_map)
                 results.copy_to_top(variant, workdir)
     if save_model:
-        with runtime.returning_freed_memory():
-            export.save_model(save_model, curriculum, setup, finished["gamma"])
+        export.save_model(save_model, curriculum, setup, finished["gamma"])
     if save_features:
         export.save_features(save_features, config, curriculum, setup)
     return finished

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from real_jax.cpu.layers import fast_layers
 from real_jax.data.dataset import Split
 from real_jax.data.loading import fitting
 from real_jax.features.branch import Pooling, embed
@@ -34,7 +35,8 @@ class Extractor:
         most_images_a_device: int = _MOST_IMAGES_A_DEVICE,
     ) -> None:
         def on_device(variables: Any, images: jax.Array) -> jax.Array:
-            with jax.default_matmul_precision("highest" if dtype == jnp.float32 else "default"):
+            precision = "highest" if dtype == jnp.float32 else "default"
+            with fast_layers(), jax.default_matmul_precision(precision):
                 replaced = dataclasses.replace(backbone, variables=variables)
                 return embed(replaced, pooling, images, dtype)
 

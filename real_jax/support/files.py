@@ -1,8 +1,10 @@
 """Writing files whole, on a local disk or in a bucket."""
 
+import contextlib
 import json
 import os
 import pathlib
+import shutil
 import uuid
 import zlib
 from typing import Any
@@ -42,7 +44,10 @@ def stamp(path: str) -> str:
 
 
 def write_whole(path: epath.PathLike, content: bytes) -> None:
-    """A kill or a full disk leaves the old file or the new one."""
+    """Writes a file so that a kill or a full disk leaves the old one or the new one.
+
+    The new file has the permissions of the old.
+    """
     path = epath.Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     if is_remote(path):  # An object appears only when its upload is complete.
@@ -51,12 +56,33 @@ def write_whole(path: epath.PathLike, content: bytes) -> None:
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:
         with open(partial, "wb") as file:
+            _copy_permissions(path, partial)  # Before there is any content to protect.
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
         os.replace(partial, path)
+        _sync_folder(path.parent)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _copy_permissions(source: epath.Path, target: epath.Path) -> None:
+    if source.exists():
+        status = os.stat(source)
+        for owner in (-1, status.st_uid) if os.name == "posix" else ():
+            with contextlib.suppress(PermissionError):
+                os.chown(target, owner, status.st_gid)
+        shutil.copymode(source, target)
+
+
+def _sync_folder(folder: epath.Path) -> None:
+    """Makes a rename in it outlast a power cut."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def remove_partial_files(folder: epath.PathLike) -> None:

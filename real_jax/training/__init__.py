@@ -1,1 +1,1 @@
-"""The three losses, one step builder and one loop."""
+"""Training a network: stages as values, their losses, one step builder and one loop."""

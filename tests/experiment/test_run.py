@@ -8,10 +8,7 @@ from sklearn.datasets import load_digits
 
 from real_jax.data.arrays import from_arrays
 from real_jax.data.protocol import class_order
-from real_jax.experiment.config.recipes import LOSSES
 from real_jax.experiment.run import run
-from real_jax.support.errors import UsageError
-from real_jax.training import losses
 
 DIGITS = load_digits()
 IMAGES, LABELS = (DIGITS.images * 15).astype(np.uint8), DIGITS.target
@@ -115,24 +112,3 @@ def test_two_base_classes_and_labels_as_given(tiny, tmp_path):
     assert [phase["num_classes"] for phase in results["phases"]] == [2, 3]
     assert results["scored_on"] == "held-out"
     assert list(results["stages"]) == ["supervised"]
-
-
-def edited_red(network, views, labels, *, teacher, teacher_weight):
-    return losses.red(network, views, labels, teacher=teacher, teacher_weight=teacher_weight / 2)
-
-
-def test_an_edited_loss_stops_the_run_until_a_flag_decides(tiny, finished, workdir, monkeypatch):
-    monkeypatch.setitem(LOSSES, "red", edited_red)
-    with pytest.raises(UsageError, match=r"red stage.*--edited=rerun.*--edited=reuse"):
-        run(tiny(), workdir, dataset=DATASET)
-    other = shutil.copytree(workdir, workdir.with_name("other"))
-    assert retrained(run(tiny(), other, dataset=DATASET, edited="rerun"), finished) == ["red"]
-    assert retrained(run(tiny(), workdir, dataset=DATASET, edited="reuse"), finished) == []
-    assert retrained(run(tiny(), workdir, dataset=DATASET), finished) == []
-
-
-def test_a_collapse_is_reported_with_its_remedy(tiny, tmp_path, capsys):
-    blank = from_arrays(np.zeros_like(TRAIN[0]), TRAIN[1], *TEST)
-    run(tiny({"analytic.backbone": "simsiam"}), tmp_path, dataset=blank)
-    assert "SimSiam has collapsed" in (log := capsys.readouterr().err)
-    assert "simsiam.learning_rate" in log

@@ -4,15 +4,16 @@ import functools
 import re
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from real_jax.analytic.products import row_products
 from real_jax.data.loading.batches import Batch
-from real_jax.experiment.config import load_config, recipes
-from real_jax.experiment.config.checks import STAGES
+from real_jax.experiment.config import load_config
+from real_jax.experiment.config.backbone import untrained_backbone
+from real_jax.experiment.config.stages import stages_of
 from real_jax.incremental.heads import Ridge, dot
+from real_jax.models.backbone import build
 from real_jax.support import devices
 from real_jax.training.step import backbone_variables, build_step, init_state
 
@@ -28,27 +29,23 @@ def shaped(dtype, *shape):
     return jax.ShapeDtypeStruct(shape, dtype)
 
 
-@pytest.mark.parametrize(
-    ("config", "stage"),
-    [*(("imagenet1k", stage) for stage in STAGES), ("imagenet1k_best", "supervised")],
-)
-def test_a_train_step_lowers_in_bfloat16_without_float64(config, stage, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(devices, "compute_dtype", lambda: jnp.bfloat16)
-        recipe = recipes.recipe_of(load_config(config), stage, 500, 640_000)
-    state = jax.eval_shape(functools.partial(init_state, recipe.task, 0))
-    if stage == "red":
-        state = state._replace(teacher=backbone_variables(state))
-    share = DEVICES, recipe.schedule.batch_size // DEVICES
-    images = shaped(np.uint8, *share, recipe.crops.views, 224, 224, 3)
-    batch = Batch(images, shaped(np.int32, *share), None)
-    with monkeypatch.context() as patch:
-        patch.setattr(jax, "default_backend", lambda: "tpu")
-        texts = lowered(build_step(recipe.task), state, batch, shaped(np.int32, DEVICES))
-    for text in texts.values():
-        convolutions = re.findall(r"stablehlo\.convolution.*", text)
-        assert len(convolutions) >= 20 and all(c.endswith("xbf16>") for c in convolutions)
-        assert "all_reduce" in text and "f64" not in text
+@pytest.mark.parametrize("name", ["imagenet1k", "imagenet1k_best"])
+def test_the_train_steps_lower_in_bfloat16_without_float64(name, monkeypatch):
+    config = load_config(name)
+    backbone = untrained_backbone(config)
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
+    for stage in stages_of(config)[-2:]:
+        module = build(backbone.architecture, devices.compute_dtype())
+        task = stage.task(module, backbone.preprocessing, 500, 450_000)
+        state = jax.eval_shape(functools.partial(init_state, task, 0))
+        state = state._replace(constants=backbone_variables(state) if stage.teacher else None)
+        share, side = (DEVICES, stage.schedule.batch_size // DEVICES), task.preprocessing.size
+        images = shaped(np.uint8, *share, stage.crops.views, side, side, 3)
+        batch = Batch(images, shaped(np.int32, *share), None)
+        for text in lowered(build_step(task), state, batch, shaped(np.int32, DEVICES)).values():
+            convolutions = re.findall(r"stablehlo\.convolution.*", text)
+            assert len(convolutions) >= 20 and all(c.endswith("xbf16>") for c in convolutions)
+            assert "all_reduce" in text and "f64" not in text
 
 
 def test_each_analytic_product_is_highest_and_none_is_float64():

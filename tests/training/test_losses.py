@@ -51,6 +51,22 @@ def test_simsiam_stops_the_gradient_of_the_projection():
     assert not by_a.any()
 
 
+def unit(rows):
+    return rows / np.linalg.norm(rows, axis=-1, keepdims=True)
+
+
+def test_with_three_views_each_is_compared_with_the_mean_of_the_others():
+    views = RNG.normal(size=(3, 6, 5)).astype(np.float32)
+    others, z = [[1, 2], [0, 2], [0, 1]], unit(views @ A)
+    value, _ = losses.simsiam(lambda x: (x @ A, x @ B), views, LABELS)
+    terms = [negative_cosine(views[v] @ B, views[o].mean(0) @ A)[0] for v, o in enumerate(others)]
+    np.testing.assert_allclose(value, np.mean(terms), atol=1e-6)
+
+    value, _ = losses.contrastive(lambda x: (x @ A, None), views, LABELS, temperature=0.5)
+    odds = [np.exp(z[v] @ unit(z[o].mean(0)).T / 0.5) for v, o in enumerate(others)]
+    np.testing.assert_allclose(value, np.mean([-np.log(np.diag(e) / e.sum(1)) for e in odds]), 1e-5)
+
+
 def test_red():
     value, metrics, by_a, by_b = evaluate(losses.red, teacher=lambda x: x @ T, teacher_weight=0.4)
     distance, feature_slope = negative_cosine(VIEWS[0] @ A, VIEWS[0] @ T)
@@ -73,6 +89,8 @@ def test_spread_tells_collapse_from_health():
     views = RNG.normal(size=(2, 256, 32)).astype(np.float32)
     _, healthy = losses.simsiam(lambda x: (x, x), views, None)
     _, collapsed = losses.simsiam(lambda x: (1 + 0.01 * x, x), views, None)
+    _, rounding_noise = losses.simsiam(lambda x: (1e-3 * x, x), views, None)
+    assert rounding_noise["spread"] < 0.02
     assert healthy["spread"] > 0.95
     assert collapsed["spread"] < 0.02
 

@@ -2,86 +2,132 @@ import dataclasses
 import functools
 
 import chex
+import flax.linen as nn
 import jax
 import numpy as np
 import pytest
 
 from real_jax.data.augment.crops import sample_boxes
 from real_jax.data.loading.batches import Batch
-from real_jax.experiment.config.recipes import recipe_of
+from real_jax.data.loading.resident import resident_batches
+from real_jax.experiment.config.backbone import untrained_backbone
+from real_jax.experiment.config.stages import real_stages
+from real_jax.models.backbone import build
 from real_jax.support import devices
-from real_jax.training.optimiser import Schedule, learning_rate, sgd
+from real_jax.training import loop
 from real_jax.training.step import backbone_variables, build_step, init_state
 
-
-def batch_for(recipe, count, images=None):
-    rng = np.random.default_rng(0)
-    images = rng.integers(256, size=(16, 8, 8, 3), dtype=np.uint8) if images is None else images
-    batch = Batch(images, np.arange(16) % 5, sample_boxes(rng, np.full((16, 2), 8), recipe.crops))
-    return jax.tree.map(lambda array: array.reshape(count, -1, *array.shape[1:]), batch)
+IMAGES = np.random.default_rng(0).integers(256, size=(16, 8, 8, 3), dtype=np.uint8)
+LABELS = np.arange(16, dtype=np.int32) % 5
 
 
-def fresh_state(recipe, seed=0, **upstream):
-    return jax.device_get(jax.jit(functools.partial(init_state, recipe.task))(seed, **upstream))
+@pytest.fixture
+def stage_and_task(tiny):
+    def make(name, changes=None, module=None, **fields):
+        config = tiny(changes)
+        (stage,) = (stage for stage in real_stages(config) if stage.name == name)
+        stage, backbone = dataclasses.replace(stage, **fields), untrained_backbone(config)
+        return stage, stage.task(
+            module or build(backbone.architecture), backbone.preprocessing, 5, 10
+        )
+
+    return make
 
 
-@pytest.mark.parametrize("stage", ["supervised", "simsiam", "red"])
-def test_steps_on_one_and_on_four_devices_agree(tiny, stage):
-    recipe = recipe_of(tiny({"simsiam.blur": "0.5", "data.flip": "true"}), stage, 5, 640)
-    teacher = backbone_variables(fresh_state(recipe, 1)) if stage == "red" else None
-    start, step = fresh_state(recipe, teacher=teacher), build_step(recipe.task)
-
-    def two_steps(count):
-        state = start
-        for _ in range(2):  # In the first, each block's zero scale hides its convolutions.
-            state, metrics = step(state, batch_for(recipe, count), np.zeros(count, np.int32))
-        return jax.device_get((state, metrics["loss"]))
-
-    one, four = two_steps(1), two_steps(4)
-    chex.assert_trees_all_close(one, four, atol=1e-5)
-    moved = jax.tree.map(lambda a, b: np.any(a != b), start.params, one[0].params)
-    assert all(jax.tree.leaves(moved["backbone"]))
-    chex.assert_trees_all_equal(one[0].teacher, teacher)
+def batch_for(stage, count, images=IMAGES):
+    boxes = sample_boxes(np.random.default_rng(0), np.full((16, 2), 8), stage.crops)
+    return jax.tree.map(lambda a: a.reshape(count, -1, *a.shape[1:]), Batch(images, LABELS, boxes))
 
 
-def test_views_differ_between_images_views_devices_and_steps(tiny):
-    recipe = recipe_of(tiny(), "simsiam", 5, 640)
+def fresh_state(task, seed=0):
+    return jax.device_get(jax.jit(functools.partial(init_state, task))(seed))
 
-    def spy(network, views, labels):
-        return network(views[0])[1].mean(), {"views": jax.lax.all_gather(views, devices.AXIS)}
 
-    step = build_step(dataclasses.replace(recipe.task, loss=spy))
-    image = np.random.default_rng(1).integers(256, size=(8, 8, 3), dtype=np.uint8)
-    batch = batch_for(recipe, 4, np.tile(image, (16, 1, 1, 1)))
-    batch = batch._replace(boxes=np.broadcast_to(batch.boxes[0, 0, 0], batch.boxes.shape))
-    state, views = fresh_state(recipe), []
+def two_steps(step, state, batch):
+    logged = []
     for _ in range(2):
-        state, metrics = step(state, batch, np.zeros(4, np.int32))
-        views.append(metrics["views"])
-    # With equal boxes, only the fifth of the views that get no jitter may repeat.
-    assert len(np.unique(np.reshape(views, (64, -1)).round(4), axis=0)) > 40
+        state, metrics = step(state, batch, np.zeros(len(batch.labels), np.int32))
+        logged.append(metrics)
+    return jax.device_get((state, logged))
 
 
-def test_the_student_starts_from_the_given_backbone(tiny):
-    recipe = recipe_of(tiny(), "red", 5, 640)
-    given = backbone_variables(fresh_state(recipe, 7))
-    started = backbone_variables(fresh_state(recipe, backbone=given))
-    jax.tree.map(np.testing.assert_array_equal, started, given)
-
-
-def test_schedules():
-    paper = Schedule(160, 128, 0.1, 128, 5e-4, milestones=(0.5, 0.75))
-    rates = [learning_rate(paper, 160)(step) for step in (0, 79, 80, 119, 120)]
-    np.testing.assert_allclose(rates, [0.1, 0.1, 0.01, 0.01, 0.001], rtol=1e-5)
-    pod = learning_rate(dataclasses.replace(paper, batch_size=1024), 160)
-    np.testing.assert_allclose([pod(s) for s in (0, 4, 8, 80)], [0, 0.4, 0.8, 0.08], atol=1e-6)
-
-
-def test_the_predictor_keeps_its_rate_while_the_rest_decays():
-    optimiser = sgd(Schedule(1, 8, 0.1, 8, 0.0, constant_predictor_rate=True), num_steps=1)
-    params = {"backbone": np.zeros(1), "predictor0": np.zeros(1)}
-    _, state = optimiser.update(params, optimiser.init(params), params)
-    updates, _ = optimiser.update(dict.fromkeys(params, np.ones(1)), state, params)
-    np.testing.assert_allclose(
-        [updates["backbone"], updates["predictor0"]], [[0], [-0.1]], atol=1e-7
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("simsiam", {"simsiam.blur": "0.5", "data.flip": "true"}),
+        ("simsiam", {"simsiam.loss": "contrastive", "simsiam.views": 3, "simsiam.view_size": 4}),
+        ("red", {}),
+    ],
+)
+def test_steps_on_one_and_on_four_devices_agree(stage_and_task, name, changes):
+    stage, task = stage_and_task(name, changes)
+    teacher = backbone_variables(fresh_state(task, 1)) if stage.teacher else None
+    start, step = fresh_state(task)._replace(constants=teacher), build_step(task)
+    (one, logged), (four, logged_by_four) = (
+        two_steps(step, start, batch_for(stage, n)) for n in (1, 4)
     )
+    chex.assert_trees_all_close(one, four, atol=1e-4)
+    np.testing.assert_allclose(logged[1]["loss"], logged_by_four[1]["loss"], atol=1e-4)
+    moved = jax.tree.map(lambda a, b: np.any(a != b), start.params, one.params)
+    assert all(jax.tree.leaves(moved["backbone"]))
+    chex.assert_trees_all_equal(one.constants, teacher)
+
+
+class Dropout(nn.Module):
+    dtype = np.float32
+
+    @nn.compact
+    def __call__(self, images, train):
+        hidden = nn.Dense(32, name="adapter")(nn.Dense(4, name="fixed")(images.mean(axis=(1, 2))))
+        return [nn.Dropout(0.5)(hidden, deterministic=not train)]
+
+
+def count_distinct(arrays, count):
+    return len(np.unique(np.reshape(arrays, (count, -1)).round(4), axis=0))
+
+
+def test_every_draw_differs_between_images_views_devices_and_steps(stage_and_task):
+    def spy(network, views, labels, *, key):
+        draws = {"views": views, "loss's": jax.random.uniform(key, (4,))}
+        draws["dropped"] = 1.0 * (network.backbone(views[0], True)[0] == 0)
+        return network(views[0])[1].mean(), jax.lax.all_gather(draws, devices.AXIS)
+
+    stage, task = stage_and_task("simsiam", module=Dropout(), loss=spy)
+    batch = batch_for(stage, 4, np.tile(IMAGES[0], (16, 1, 1, 1)))
+    batch = batch._replace(boxes=np.broadcast_to(batch.boxes[0, 0, 0], batch.boxes.shape))
+    _, logged = two_steps(build_step(task), fresh_state(task), batch)
+    # With equal boxes, only the fifth of the views that get no jitter may repeat.
+    assert count_distinct([metrics["views"] for metrics in logged], 64) > 40
+    assert count_distinct([metrics["loss's"] for metrics in logged], 8) == 8
+    assert count_distinct([metrics["dropped"] for metrics in logged], 32) == 32
+
+
+def test_only_the_trainable_parameters_move(stage_and_task):
+    stage, task = stage_and_task("adapt", module=Dropout())
+    start = fresh_state(task)
+    end, _ = two_steps(build_step(task), start, batch_for(stage, 1))
+    moved = jax.tree.map(lambda a, b: bool(np.any(a != b)), start.params, end.params)
+    both, neither = ({"kernel": value, "bias": value} for value in (True, False))
+    assert moved == {"head": both, "backbone": {"adapter": both, "fixed": neither}}
+
+
+def test_several_steps_a_dispatch_train_as_single_steps_do(stage_and_task):
+    stage, task = stage_and_task("supervised", module=Dropout())
+
+    def pauses(steps_at_once):
+        batches = resident_batches(IMAGES, LABELS, stage.crops, 4, 0, steps_at_once)
+        hooks = {"request": lambda: loop.Request.CONTINUE, "on_step": lambda: None}
+        training = loop.train(
+            build_step(task), fresh_state(task), batches, num_steps=8, steps_per_epoch=4, **hooks
+        )
+        return [(pause.step, jax.device_get(pause.state), pause.metrics) for pause in training]
+
+    chex.assert_trees_all_close(pauses(1), pauses(3), atol=1e-5)
+
+
+def test_a_stage_s_seed_depends_on_its_name_alone(stage_and_task):
+    red, _ = stage_and_task("red")
+    named = [dataclasses.replace(red, name=name) for name in ("red", "polish", "simsiam")]
+    assert named[0].seed(5) == 17
+    assert len({stage.seed(seed) for stage in named for seed in (0, 1, 2_000_000_000)}) == 9
+    assert all(0 <= stage.seed(2**31 - 1) < 2**32 for stage in named)

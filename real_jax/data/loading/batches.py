@@ -14,6 +14,8 @@ from real_jax.support import devices
 class Batch(NamedTuple):
     """This host's part of a step. Each array starts with [local devices, images a device].
 
+    A batch may also hold several steps, as [local devices, steps, images a device].
+
     Attributes:
         images: uint8 [..., height, width, 3]; if `boxes` is None, [..., views, size, size, 3].
         labels: int32.
@@ -23,6 +25,11 @@ class Batch(NamedTuple):
     images: jax.Array
     labels: jax.Array
     boxes: jax.Array | None
+
+    @property
+    def steps_shape(self) -> tuple[int, ...]:
+        """() for a single step, and (steps,) for several."""
+        return self.labels.shape[1:-1]
 
 
 Batches = Callable[[int], Generator[Batch, None, None]]  # From a step onwards, without end.

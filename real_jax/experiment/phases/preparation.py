@@ -10,7 +10,7 @@ from real_jax.experiment.config import learners
 from real_jax.experiment.interruptions import Interruptions
 from real_jax.experiment.workdir import feature_cache
 from real_jax.experiment.workdir.folders import key_of
-from real_jax.experiment.workdir.source_digest import source_digest
+from real_jax.experiment.workdir.user_code import modules_digest
 from real_jax.features import feature_map
 from real_jax.features.branch import Branch
 from real_jax.features.feature_map import FeatureMap
@@ -61,7 +61,7 @@ def prepare(
 
     name, kind = config.analytic.head, type(learner.head)
     is_built_in = name in catalogue.VERSIONS
-    version = catalogue.VERSIONS[name] if is_built_in else source_digest(kind)
+    version = catalogue.VERSIONS[name] if is_built_in else modules_digest(kind)
     data = [curriculum.fingerprint(), curriculum.classes_so_far]
     settings = [config.seed, config.analytic.to_dict()]
     key = key_of([*map(feature_cache.identity_of, branches), data, settings])

@@ -11,7 +11,7 @@ from real_jax.data.dataset import Split
 from real_jax.experiment.interruptions import Interruptions
 from real_jax.experiment.workdir.folders import key_of
 from real_jax.experiment.workdir.recovery import read_if_intact
-from real_jax.experiment.workdir.source_digest import source_digest
+from real_jax.experiment.workdir.user_code import modules_digest
 from real_jax.features.branch import Branch
 from real_jax.features.extraction import Extractor
 from real_jax.incremental.frozen import FeatureTable, own_rows
@@ -34,7 +34,7 @@ def code_of(branch: Branch) -> list[Any]:
     kind = branch.backbone.architecture["kind"]
     if kind in backbones.KINDS:
         return [VERSION]
-    return [VERSION, source_digest(backbones.module_class(kind))]
+    return [VERSION, modules_digest(backbones.module_class(kind))]
 
 
 def cached_features(

@@ -15,8 +15,8 @@ from real_jax.data.loading import fitting, streaming
 from real_jax.data.loading.batches import epoch_order
 from real_jax.data.loading.resident import resident_batches
 from real_jax.data.sources import staging
+from real_jax.experiment.config.backbone import untrained_backbone
 from real_jax.experiment.config.loaders import batches_for
-from real_jax.experiment.config.recipes import preprocessing_of
 from real_jax.models.preprocessing import Preprocessing
 from real_jax.support.errors import UsageError
 from real_jax.support.progress import log
@@ -115,7 +115,7 @@ def test_streaming_gives_the_batches_of_the_resident_loader(tfds_root, opened):
 def test_resident_is_refused_where_it_would_change_the_views(tiny, files):
     config = tiny({"data.resize": "10", "data.loader": "resident"})
     with pytest.raises(UsageError, match=r"Set data\.loader to auto"):
-        batches_for(config, split_of(files, 0), preprocessing_of(config))
+        batches_for(config, split_of(files, 0), untrained_backbone(config).preprocessing)
 
 
 def test_an_abandoned_stream_reads_a_bounded_way_ahead_and_leaves_no_thread(files):

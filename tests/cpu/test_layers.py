@@ -1,4 +1,7 @@
-"""The hand-written gradients against automatic ones, and the networks' sizes."""
+"""The hand-written gradients against automatic ones."""
+
+import contextlib
+import functools
 
 import flax.linen as nn
 import jax
@@ -6,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from real_jax.cpu.convolution import convolve
+from real_jax.cpu.layers import fast_layers
 from real_jax.models.batch_norm import BatchNorm
-from real_jax.models.convolution import convolve
 from real_jax.models.resnet import ResNet
 from real_jax.support import devices
 
@@ -19,7 +23,9 @@ from real_jax.support import devices
         ((6, 33, 34, 3), 3, 2, 4),
         ((3, 8, 9, 3), 1, 2, 4),
         ((2, 70, 71, 3), 7, 2, 4),
-        ((5, 1, 2, 3), 3, 2, 4),
+        ((5, 1, 2, 3), 3, 2, 4),  # One product for each output pixel.
+        ((5, 2, 2, 3), 3, 1, 4),
+        ((5, 4, 3, 3), 7, 2, 4),
         ((3, 5, 6, 16), 3, 1, 16),  # Two pixels at once.
         ((3, 5, 6, 20), 1, 1, 8),
         ((4, 8, 8, 48), 3, 1, 64),  # Winograd's, on whole tiles and on cut ones.
@@ -43,7 +49,8 @@ def test_convolution_and_its_gradients(shape, size, stride, outputs):
         np.testing.assert_allclose(ours, expected, atol=1e-5 * np.abs(expected).max())
 
 
-def test_batch_norm_over_four_devices_is_plain_batch_norm():
+@pytest.mark.parametrize("context", [fast_layers, contextlib.nullcontext])
+def test_batch_norm_over_four_devices_is_plain_batch_norm(context):
     rng = np.random.default_rng(0)
     x = rng.normal(2, 3, (8, 2, 2, 3)).astype(np.float32)
     params = {"scale": rng.normal(size=3), "bias": rng.normal(size=3)}
@@ -51,7 +58,8 @@ def test_batch_norm_over_four_devices_is_plain_batch_norm():
 
     def ours(params, x):
         variables = {"params": params, "batch_stats": stats}
-        y, changed = BatchNorm().apply(variables, x, True, mutable=["batch_stats"])
+        with context():
+            y, changed = BatchNorm().apply(variables, x, True, mutable=["batch_stats"])
         return jnp.sin(y).mean(), changed["batch_stats"]
 
     def plain(params, x):
@@ -68,17 +76,14 @@ def test_batch_norm_over_four_devices_is_plain_batch_norm():
     np.testing.assert_allclose(running["var"][0], 0.9 + 0.1 * x.var((0, 1, 2), ddof=1), rtol=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("network", "side", "parameters", "last_shape"),
-    [
-        (ResNet(stem="imagenet"), 224, 11_176_512, (1, 7, 7, 512)),
-        (ResNet(), 32, 11_168_832, (1, 4, 4, 512)),
-        (ResNet((5, 5, 5), (16, 32, 64)), 32, 466_256, (1, 8, 8, 64)),
-    ],
-)
-def test_resnet_sizes(network, side, parameters, last_shape):
-    stages, variables = jax.eval_shape(
-        lambda: network.init_with_output(jax.random.key(0), jnp.zeros((1, side, side, 3)), False)
-    )
-    assert sum(leaf.size for leaf in jax.tree.leaves(variables["params"])) == parameters
-    assert stages[-1].shape == last_shape
+def test_only_the_context_brings_hand_written_gradients():
+    network, images = ResNet((1,), (4,)), jnp.ones((2, 4, 4, 3))
+    variables = jax.eval_shape(lambda: network.init(jax.random.key(0), images, False))
+
+    def program():
+        apply = functools.partial(network.apply, train=True, mutable=["batch_stats"])
+        return str(jax.make_jaxpr(apply)(variables, images))
+
+    with fast_layers():
+        assert program().count("custom_vjp") == 6
+    assert "custom_vjp" not in program()

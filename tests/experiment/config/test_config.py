@@ -1,33 +1,38 @@
-import importlib
 from pathlib import Path
 
 import pytest
-from etils import epath
 
 from real_jax.cli import main
 from real_jax.experiment.config import checks, load_config, override
+from real_jax.experiment.config.backbone import untrained_backbone
 from real_jax.experiment.config.learners import pooling_of
-from real_jax.experiment.streams.pipeline import untrained_backbone
-from real_jax.experiment.workdir.folders import find_stage
-from real_jax.experiment.workdir.source_digest import source_digest
+from real_jax.experiment.config.stages import epochs_at_equal_compute, stages_of
 from real_jax.features.branch import Branch
+from real_jax.training import losses
 
-CONFIGS = sorted((Path(__file__).parents[2] / "configs").glob("*.py"))
+CONFIGS = sorted((Path(__file__).parents[3] / "configs").glob("*.py"))
 
 
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)
-def test_each_config_is_valid_by_path_and_by_name(path):
-    config = load_config(str(path))
+def test_each_packaged_config_is_valid(path):
+    config = load_config(path.stem)
     checks.check_values(config)
     Branch(untrained_backbone(config), pooling_of(config)).dim()
-    assert config == load_config(path.stem)
 
 
-def test_an_option_that_is_off_leaves_a_stage_s_key_alone(tmp_path):
-    def folder(**options):
-        return find_stage(epath.Path(tmp_path), "red", {"a": {"b": 1, **options}}, "x", "ask").path
+def test_the_paper_s_config_has_the_paper_s_stages():
+    supervised, simsiam, red = stages_of(load_config("cifar100"))
+    assert [stage.schedule.epochs for stage in (supervised, simsiam, red)] == [160, 800, 20]
+    assert (simsiam.loss.func, simsiam.crops.views, simsiam.crops.size) == (losses.simsiam, 2, 0)
+    assert (red.start, red.teacher) == ("simsiam", "supervised")
+    assert red.loss.keywords == {"teacher_weight": 0.4}
 
-    assert folder() == folder(later=False) != folder(later=True)
+
+def test_equal_compute_counts_views_pixels_and_the_teacher():
+    small_views = {"simsiam.views": 6, "simsiam.view_size": 16, "red.epochs": 30}
+    assert (
+        epochs_at_equal_compute(override(load_config("cifar100"), small_views)) == 160 + 1200 + 40
+    )
 
 
 def test_overrides_take_the_key_s_type():
@@ -61,6 +66,10 @@ def test_overrides_take_the_key_s_type():
         ("--config.analytic.grids=1,3", "3 does not divide"),
         ("--config.analytic.head=ridg", "Choose one of ridge"),
         ("--config.red.loss=no_such_module:loss", "PYTHONPATH"),
+        ("--config.red.start=red", "must be an earlier stage"),
+        ("--config.red.optimiser=adamz", "adamw"),
+        ("--config.analytic.backbone=red+blue", "several joined by +"),
+        ("--config.simsiam.weights=nowhere", "neither a finished run"),
         ("--config.red.loss=supervised", "must take a keyword argument teacher"),
     ],
 )
@@ -68,24 +77,3 @@ def test_a_wrong_setting_fails_before_any_training(argument, message, tmp_path, 
     assert main(["run", "--config=digits", f"--workdir={tmp_path}", argument]) == 2
     assert message in capsys.readouterr().err
     assert not (tmp_path / "stages").exists()
-
-
-def test_the_source_digest_follows_code_and_ignores_prose(tmp_path, monkeypatch):
-    source = (
-        "K = 2\ndef helper(x):\n    return K * x\n"
-        "def other():\n    return 0\ndef loss(x):\n    return helper(x)\n"
-    )
-    edits = {
-        "same": ("", ""),
-        "comment": ("    return helper", '    """Why."""\n    # Because.\n    return helper'),
-        "unrelated": ("return 0", "return 1"),
-        "helper": ("K * x", "K + x"),
-        "constant": ("K = 2", "K = 3"),
-    }
-    for name, edit in edits.items():
-        (tmp_path / f"edited_{name}.py").write_text(source.replace(*edit))
-    monkeypatch.syspath_prepend(tmp_path)
-    digests = {
-        name: source_digest(importlib.import_module(f"edited_{name}").loss) for name in edits
-    }
-    assert [name for name in edits if digests[name] != digests["same"]] == ["helper", "constant"]
