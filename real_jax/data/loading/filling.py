@@ -16,7 +16,7 @@ from real_jax.data.sources import staging
 from real_jax.support import devices
 
 _IMAGES_A_PROCESS_JOB = 4 * IMAGES_A_DRAW  # Each job costs the main process a round trip.
-_BYTES_A_THREAD_JOB = 2**19  # Small images go in larger jobs.
+_BYTES_A_THREAD_JOB = 2**19
 _FEWEST_IMAGES_FOR_PROCESSES = 4096  # Starting them takes about as long as decoding these.
 _MOST_DEFAULT_PROCESSES = 48
 _SMALL_RECORD_BYTES = 2**13
@@ -45,17 +45,12 @@ def filled_batches(
     if (first := next(batches, None)) is None:
         return
     count, in_processes = _choose_workers(split, num_images)
-    draws = (
-        1
-        if staging.reads_bucket(split)
-        else _BYTES_A_THREAD_JOB // math.prod(image_shape) // IMAGES_A_DRAW
-    )
-    job_size = _IMAGES_A_PROCESS_JOB if in_processes else IMAGES_A_DRAW * max(1, draws)
+    job_size = _IMAGES_A_PROCESS_JOB if in_processes else _images_a_thread_job(split, image_shape)
 
     with contextlib.ExitStack() as stack:
-        workers = (
-            stack.enter_context(contextlib.closing(Workers(fill, count))) if in_processes else None
-        )
+        workers = None
+        if in_processes:
+            workers = stack.enter_context(contextlib.closing(Workers(fill, count)))
 
         def jobs() -> Iterator[_Job]:
             for requests in itertools.chain([first], batches):
@@ -76,6 +71,12 @@ def filled_batches(
         ahead = 2 * math.ceil(len(first) / job_size)
         done = stack.enter_context(contextlib.closing(in_order(work, jobs(), count, ahead)))
         yield from (batch for batch in done if batch is not None)
+
+
+def _images_a_thread_job(split: Split, image_shape: tuple[int, ...]) -> int:
+    """Small images go in larger jobs, unless each of them waits for a request."""
+    fitting = 0 if staging.reads_bucket(split) else _BYTES_A_THREAD_JOB // math.prod(image_shape)
+    return IMAGES_A_DRAW * max(1, fitting // IMAGES_A_DRAW)
 
 
 def _choose_workers(split: Split, num_images: float) -> tuple[int, bool]:

@@ -51,10 +51,8 @@ def from_folders(
     if empty := [name for name in names if not train[name]]:
         raise UsageError(f"These classes in {training} have no images: {some(empty, most=10)}.")
     test, left_out_of_test = _first_labelled(folders.scoring, train)
-    if folders.others:
-        log.info(
-            f"data: reading {training}, and not {some([f'{o.name}/' for o in folders.others])}"
-        )
+    if others := [f"{other.name}/" for other in folders.others]:
+        log.info(f"data: reading {training}, and not {some(others)}")
 
     def split(name: str, by_class: Classes) -> Split:
         groups = [by_class.get(name, []) for name in names]

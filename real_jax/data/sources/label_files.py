@@ -131,7 +131,7 @@ def read_class_names(path: epath.PathLike, known: Collection[str]) -> list[str]:
 
 
 def composed(name: str) -> str:
-    """Returns the name with each accent joined to its letter, as macOS does not store it."""
+    """Returns the name with each accent joined to its letter. macOS stores them apart."""
     return unicodedata.normalize("NFC", name)
 
 

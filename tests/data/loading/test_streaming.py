@@ -1,6 +1,7 @@
 import contextlib
 import dataclasses
 import itertools
+import math
 import tempfile
 import threading
 from types import SimpleNamespace
@@ -11,7 +12,7 @@ import pytest
 
 from real_jax.data.augment.crops import Crops
 from real_jax.data.dataset import Split
-from real_jax.data.loading import fitting, streaming
+from real_jax.data.loading import filling, fitting, streaming
 from real_jax.data.loading.batches import epoch_order
 from real_jax.data.loading.resident import resident_batches
 from real_jax.data.sources import staging
@@ -96,6 +97,15 @@ def test_hosts_cut_different_views_that_make_up_the_global_batch(files, monkeypa
     views = np.concatenate(shares, axis=1).reshape(160, -1)
     np.testing.assert_array_equal(views, whole.reshape(160, -1))
     assert len(np.unique(views, axis=0)) > 150  # Of 160; a few fall together by chance.
+
+
+def test_accelerators_get_processes_by_default_for_long_work(files, monkeypatch):
+    split = split_of(files, workers=-1)
+    assert filling._choose_workers(split, math.inf) == (1, False)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(filling.devices, "usable_cores", lambda: 16)
+    assert filling._choose_workers(split, math.inf) == (16, True)
+    assert filling._choose_workers(split, 100) == (1, False)
 
 
 def test_a_resumed_step_reads_only_its_own_images_once(files):
