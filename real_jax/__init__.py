@@ -10,7 +10,9 @@ if TYPE_CHECKING:
 _MODULE_OF = {
     **dict.fromkeys(("learn", "forget", "retire", "merge", "info"), "classifier.editing"),
     **dict.fromkeys(("predict", "Predictor"), "classifier.prediction"),
-    "evaluate": "classifier.evaluation",
+    **dict.fromkeys(("evaluate", "fit_threshold"), "classifier.evaluation"),
+    "Classifier": "classifier.live",
+    "Prediction": "classifier.answers",
     "AnalyticClassifier": "classifier.estimator",
     "run": "experiment.run",
     **dict.fromkeys(("load_config", "override"), "experiment.config"),

@@ -1,129 +1,104 @@
-"""Changing a stored model: learn, forget, retire and merge."""
+"""Changing a stored model with one call. Each function is one command of `real-jax`.
 
-import dataclasses
+Each opens the model anew. For many calls, keep a `Classifier`, which also documents `backbone`,
+`detail` and `trust`.
+"""
+
 import functools
-from collections.abc import Callable
+import os
+from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 from real_jax.classifier import inputs, store
 from real_jax.classifier import model as models
-from real_jax.classifier.class_statistics import NO_CLASS
-from real_jax.classifier.embedding import Embedder
-from real_jax.classifier.ledger import Ledger
-from real_jax.classifier.model import Model
+from real_jax.classifier.embedding import digest_in
+from real_jax.classifier.inputs import Classes, Photos
+from real_jax.classifier.live import Change, Classifier
 from real_jax.classifier.store import Folder
 from real_jax.data.dataset import ClassName
-from real_jax.features import feature_map
-from real_jax.features.feature_map import FeatureMap
+from real_jax.support import files
 from real_jax.support.errors import UsageError
-
-
-@dataclasses.dataclass(frozen=True)
-class Change:
-    """The number of images in each class, before and after."""
-
-    before: dict[ClassName, int]
-    after: dict[ClassName, int]
 
 
 def learn(
     model: Folder,
-    images: inputs.Classes,
+    images: Classes,
     *,
     backbone: Folder | None = None,
+    detail: str | None = None,
     skip_unreadable: bool = False,
+    trust: Collection[str] = (),
 ) -> Change:
-    """Creates or extends a model. An image that it already holds is not counted again.
+    """Creates or extends the model in this folder, as `Classifier.learn` does.
 
-    Args:
-        model: Its folder.
-        images: A folder with a folder for each class, or `{class: photos and folders}`.
-        backbone: A hub name, a folder of pretrained weights, a run's workdir or another model.
-            A new model takes `facebook/dinov2-small` by default, and an old one keeps its own.
-        skip_unreadable: Whether to go on without the files that cannot be read.
+    `images` is a folder with a folder for each class, a CSV file or a data frame of paths and
+    labels, or `{class: images and folders}`.
     """
-    store.check_usable(model)
-    paths, given = zip(*inputs.list_classes(images, model), strict=True)
-    if store.exists(model):
-        known = store.load_solution(model)
-        mapping, source, ledger = known.feature_map, known.source, known.ledger
-        if backbone is not None:
-            _check_same_map(model, known, *inputs.open_feature_map(backbone))
-    else:
-        mapping, source = inputs.open_feature_map(backbone or inputs.DEFAULT_BACKBONE)
-        ledger = Ledger.of([])
-    names, held = ledger.spell(given), set(ledger.entries())
-    examples = Embedder(mapping).all_or_none(
-        paths, skip_unreadable, lambda index, image: (image, names[index]) not in held
-    )
-
-    def extend(old: Model | None) -> Model:
-        old = old or models.empty(mapping, source)
-        _check_same_map(model, old, mapping, source)
-        return models.learn(old, list(examples.values()), [names[index] for index in examples])
-
-    return _apply(model, extend)
+    classifier = Classifier(model, backbone=backbone, detail=detail, trust=trust)
+    return classifier.learn(images, skip_unreadable=skip_unreadable)
 
 
-def forget(model: Folder, photos: inputs.Paths, *, skip_unreadable: bool = False) -> Change:
-    """Makes the model what it would be had it never seen these photos."""
-    known = store.load_solution(model)
-    if not (paths := inputs.list_photos(photos)):
-        raise UsageError("There are no photos to forget in those folders.")
-    examples = Embedder(known.feature_map).all_or_none(paths, skip_unreadable)
-
-    def remove(old: Model | None) -> Model:
-        old = old or store.load(model)
-        _check_same_map(model, old, known.feature_map, known.source)
-        return models.forget(old, list(examples.values()))
-
-    return _apply(model, remove)
+def forget(
+    model: Folder, photos: Photos, *, skip_unreadable: bool = False, trust: Collection[str] = ()
+) -> Change:
+    """Makes the model, byte for byte, what it would be had it never seen these photos."""
+    return Classifier(model, trust=trust).forget(photos, skip_unreadable=skip_unreadable)
 
 
-def retire(model: Folder, *classes: ClassName) -> Change:
-    """Stops predicting these classes. This is not unlearning: their images stay in the sums."""
-    store.check_exists(model)
-    return _apply(model, lambda old: models.retire(old or store.load(model), classes))
+def retire(model: Folder, *classes: ClassName, trust: Collection[str] = ()) -> Change:
+    """Stops predicting these classes. This is not unlearning: their photos stay in the sums."""
+    return Classifier(model, trust=trust).retire(*classes)
 
 
-def merge(model: Folder, *others: Folder) -> Change:
+def merge(model: Folder, *others: Folder, trust: Collection[str] = ()) -> Change:
     """Creates or extends a model with all that the others have learned."""
     if not others:
         raise UsageError(f"Name the models to merge into {model}.")
-    added = functools.reduce(models.merge, map(store.load, others))
-    return _apply(model, lambda old: models.merge(old, added) if old else added)
+    added = functools.reduce(models.merge, (store.load(store.Location(o), trust) for o in others))
+    with store.locked(folder := store.Location(model)):
+        old = store.load(folder, trust, added) if store.exists(folder) else models.emptied(added)
+        store.write(folder, new := models.merge(old, added))
+    return Change(old.counts(), new.counts())
 
 
-def info(model: Folder) -> dict[str, Any]:
-    """What a model holds, as plain values."""
-    solution = store.load_solution(model)
+def info(model: Folder, *, trust: Collection[str] = ()) -> dict[str, Any]:
+    """Returns what a model holds, as plain values."""
+    held = store.load(store.Location(model), trust)
     return {
         "format": store.FORMAT,
-        "backbone": solution.source,
-        "feature_map": feature_map.digest(solution.feature_map),
-        "width": len(solution.weights),
-        "gamma": solution.gamma or "auto",
-        "images": len(solution.ledger.hashes),
-        "retired_images": int((solution.ledger.labels == NO_CLASS).sum()),
-        "classes": solution.ledger.counts(),
+        "first_format": held.first_format,
+        "backbone": held.source,
+        "feature_map": held.map_digest,
+        "width": held.sums.width,
+        "gamma": held.ridge.gamma or "auto",
+        "threshold": held.threshold,
+        "images": len(held.ledger),
+        "retired_images": len(held.ledger) - sum(held.counts().values()),
+        "classes": held.counts(),
     }
 
 
-def _apply(model: Folder, change: Callable[[Model | None], Model]) -> Change:
-    before: dict[ClassName, int] = {}
+def write_embeddings(classifier: Classifier, paths: Collection[str], output: Folder) -> int:
+    """Writes `NAME.embedding` for each photo below `paths`, in the same layout, and counts them.
 
-    def observed(old: Model | None) -> Model:
-        before.update(old.ledger.counts() if old else {})
-        return change(old)
-
-    return Change(before, store.update(model, observed).ledger.counts())
-
-
-def _check_same_map(
-    folder: Folder, held: Model | store.Solution, mapping: FeatureMap, source: str
-) -> None:
-    if feature_map.digest(held.feature_map) != feature_map.digest(mapping):
-        raise UsageError(
-            f"{folder} was learned with {held.source}, and the weights or settings of {source} are "
-            "not those that it holds. Leave --backbone out, or learn a new model."
-        )
+    It never replaces another photo's file, which may be the only means of forgetting that photo.
+    """
+    if not (photos := [str(photo) for photo in inputs.list_photos(paths)]):
+        raise UsageError("There are no photos in those folders.")
+    given = (Path(files.locate(path)) for path in paths)
+    root = os.path.commonpath([path if path.is_dir() else path.parent for path in given])
+    targets = [
+        Path(files.locate(output), os.path.relpath(photo, root) + inputs.EMBEDDING_SUFFIX)
+        for photo in photos
+    ]
+    contents = classifier.embed(photos)
+    if taken := [
+        str(target)
+        for target, content in zip(targets, contents, strict=True)
+        if target.exists() and digest_in(target.read_bytes(), target) != digest_in(content, target)
+    ]:
+        raise models.refusal("These files hold other embeddings. Choose another folder:", taken)
+    for target, content in zip(targets, contents, strict=True):
+        files.write_whole(target, content)
+    return len(targets)

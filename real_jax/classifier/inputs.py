@@ -1,89 +1,132 @@
-"""What users name: photos, folders of classes, and backbones."""
+"""What users hand over: photos, folders, tables of labels, arrays and data frames."""
 
 import os
-from collections import Counter
 from collections.abc import Iterable, Mapping
-from pathlib import Path
+from typing import Any
 
-import jax
-import jax.numpy as jnp
-from etils import epath
+import numpy as np
+from PIL import Image
 
-from real_jax.classifier import store
-from real_jax.classifier.class_statistics import DEFAULT_WIDTH
 from real_jax.classifier.model import refusal
-from real_jax.data.dataset import ClassName
-from real_jax.data.images import photos
-from real_jax.features import feature_map
-from real_jax.features.extraction import Pooling, Scaling, embed
-from real_jax.features.feature_map import Branch, FeatureMap
-from real_jax.models.buffer import random_buffer
-from real_jax.models.pretrained import loading
+from real_jax.data.images import listing
+from real_jax.data.images.photos import is_photo
+from real_jax.data.sources import label_files
 from real_jax.support.errors import UsageError
 from real_jax.support.progress import log
 
-Paths = store.Folder | Iterable[store.Folder]  # Photos, and folders that are searched for photos.
-Classes = store.Folder | Mapping[ClassName, Paths]  # A folder of class folders, or paths by class.
+EMBEDDING_SUFFIX = ".embedding"
 
-DEFAULT_BACKBONE = "facebook/dinov2-small"
+Photo = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
+Photos = Photo | Iterable[Photo]  # A path may also be a folder, which is searched for photos.
+Classes = str | os.PathLike[str] | Mapping[Any, Photos] | Any  # The last is a data frame.
+
+_PHOTO_COLUMNS = ("path", "image", "photo", "file", "filename")
+_LABEL_COLUMNS = ("label", "class", "category")
 
 
-def list_photos(paths: Paths) -> list[str]:
-    found = []
-    for path in map(str, [paths] if isinstance(paths, str | os.PathLike) else paths):
-        if not os.path.isdir(path):
+def list_photos(photos: Photos) -> list[Photo]:
+    """Returns the photos one by one, with each folder replaced by those in and below it."""
+    found: list[Photo] = []
+    for photo in _one_by_one(photos):
+        if not isinstance(photo, str | os.PathLike):
+            found.append(photo)
+        elif os.path.isdir(path := os.path.expanduser(photo)):
+            inside, left_out = listing.list_photos(path, _is_photo)
+            found += [*inside, *left_out.dangling]  # A link to nowhere is an unreadable photo.
+            _report_other_files(left_out, path)
+        else:
             found.append(path)
-            continue
-        inside = photos.find_files(epath.Path(path))
-        found += filter(photos.is_photo, inside)
-        others = Counter(
-            Path(p).suffix.lower() or "no suffix" for p in inside if not photos.is_photo(p)
-        )
-        if others:
-            kinds = ", ".join(f"{count} × {suffix}" for suffix, count in sorted(others.items()))
-            log.warning(f"Left out of {path}, as they are not photos: {kinds}.")
     return found
 
 
-def list_classes(images: Classes, model: store.Folder) -> list[tuple[str, ClassName]]:
-    """Each photo's path and class. The model's own folder may lie among the class folders."""
-    by_class = images if isinstance(images, Mapping) else _class_folders(Path(images), Path(model))
-    found = {name: list_photos(paths) for name, paths in by_class.items()}
-    if not found:
-        raise UsageError(f"{images} has no classes. Put each class's photos in a folder inside it.")
-    if bare := [repr(name) for name, paths in found.items() if not paths]:
-        raise UsageError(f"These classes have no photos: {', '.join(bare)}. Fill or remove them.")
-    return [(path, name) for name, paths in found.items() for path in paths]
+def label_photos(photos: Photos, labels: Any) -> tuple[list[Photo], list[Any]]:
+    """Returns the photos and a label for each. One label alone stands for all of them."""
+    given = _one_by_one(photos)
+    is_single = isinstance(labels, str | bytes) or not isinstance(labels, Iterable)
+    names = [labels] * len(given) if is_single else list(labels)
+    if len(names) != len(given):
+        raise UsageError(f"There are {len(given):,} images, but {len(names):,} labels.")
+    pairs = [(p, name) for one, name in zip(given, names, strict=True) for p in list_photos([one])]
+    if not pairs:
+        raise UsageError("There are no photos among these.")
+    return [photo for photo, _ in pairs], [name for _, name in pairs]
 
 
-def _class_folders(root: Path, model: Path) -> Mapping[ClassName, Paths]:
-    try:
-        children = sorted(child for child in root.iterdir() if not photos.is_clutter(child.name))
-    except OSError as error:
-        raise UsageError(f"Cannot list the class folders in {root}: {error.strerror}.") from error
-    if broken := [str(child) for child in children if not child.exists()]:
-        raise refusal("These links lead nowhere. Mend or remove them:", broken)
-    if loose := [str(c) for c in children if photos.is_photo(c.name) and not c.is_dir()]:
-        raise refusal(f"These photos have no class. Move them to {root / '<class>'}:", loose)
-    return {c.name: c for c in children if c.is_dir() and c.resolve() != model.resolve()}
+def list_classes(classes: Classes, model: os.PathLike[str]) -> tuple[list[Photo], list[Any]]:
+    """Returns the photos and their labels. The model's folder may lie among the class folders.
 
-
-def open_feature_map(backbone: store.Folder) -> tuple[FeatureMap, str]:
-    """That of a model, of a run's workdir or of pretrained weights, and a name for it."""
-    folder = Path(backbone).expanduser()
-    if store.exists(folder):
-        solution = store.load_solution(folder)
-        return solution.feature_map, solution.source
-    if (folder / feature_map.FILE_NAME).is_file():
-        return feature_map.load(folder / feature_map.FILE_NAME), f"the run {folder.resolve().name}"
-    if folder.is_dir() and not (folder / loading.WEIGHTS).exists():
+    `classes` is a folder of class folders, a table of paths and labels, photos by class, or a
+    data frame.
+    """
+    if _is_data_frame(classes):
+        return label_photos(classes, _column(classes, _LABEL_COLUMNS))
+    if isinstance(classes, str | os.PathLike):
+        path = os.path.expanduser(classes)
+        by_class = _table(path) if os.path.isfile(path) else _class_folders(path, model)
+    elif isinstance(classes, Mapping):
+        by_class = {name: list_photos(photos) for name, photos in classes.items()}
+    else:
         raise UsageError(
-            f"{folder} is neither a finished run (no {feature_map.FILE_NAME}), a model "
-            f"(no {store.FILE_NAME}) nor pretrained weights (no {loading.WEIGHTS})."
+            f"The images (a {type(classes).__name__}) have no classes. Give a folder of class "
+            "folders, a CSV file or {class: photos}, or use Classifier.learn(images, labels)."
         )
-    network = loading.load(os.fspath(backbone))
-    image = jax.ShapeDtypeStruct((1, *[network.preprocessing.size] * 2, 3), jnp.uint8)
-    dim = jax.eval_shape(lambda x: embed(network, Pooling(), x, jnp.float32), image).shape[1]
-    buffer = random_buffer(dim, DEFAULT_WIDTH, seed=0)
-    source = folder.resolve().name if folder.is_dir() else os.fspath(backbone)
-    return FeatureMap((Branch(network, Pooling()),), Scaling.identity(dim), buffer), source
+    if not by_class:
+        raise UsageError(
+            f"{classes} has no classes. Put each class's photos in a folder inside it."
+        )
+    if bare := [repr(name) for name, photos in by_class.items() if not photos]:
+        raise UsageError(
+            f"These classes have no photos: {listing.some(bare)}. Fill or remove them."
+        )
+    photos = [photo for group in by_class.values() for photo in group]
+    return photos, [name for name, group in by_class.items() for _ in group]
+
+
+def _is_photo(path: str) -> bool:
+    return is_photo(path) or path.endswith(EMBEDDING_SUFFIX)
+
+
+def _one_by_one(photos: Any) -> list[Any]:
+    if _is_data_frame(photos):
+        return list(_column(photos, _PHOTO_COLUMNS))
+    if isinstance(photos, Mapping):
+        raise UsageError("Give the images as a list here, and not by class.")
+    # The last axis of three tells a colour image from a stack of grey ones.
+    shape: Any = getattr(photos, "shape", ())
+    is_pixels = len(shape) == 2 or (len(shape) == 3 and shape[-1] <= 4)
+    is_file = isinstance(photos, str | bytes | bytearray | memoryview) or hasattr(photos, "read")
+    return [photos] if is_pixels or is_file or not isinstance(photos, Iterable) else list(photos)
+
+
+def _is_data_frame(value: Any) -> bool:
+    return hasattr(value, "columns")
+
+
+def _column(frame: Any, usual_names: tuple[str, ...]) -> Any:
+    columns = {str(name).lower(): name for name in frame.columns}
+    for name in usual_names:
+        if name in columns:
+            return frame[columns[name]]
+    raise UsageError(f"The data frame needs a column called {' or '.join(usual_names)}.")
+
+
+def _table(path: str) -> Mapping[str, list[Any]]:
+    if _is_photo(path):
+        raise UsageError(f"{path} has no class. Give a folder of class folders, or a CSV file.")
+    return label_files.read_photo_labels(path, _is_photo)
+
+
+def _class_folders(root: str, model: os.PathLike[str]) -> Mapping[str, list[Any]]:
+    listing.refuse_splits(root)
+    classes, left_out = listing.list_classes(root, [model], _is_photo)
+    if left_out.loose:
+        raise refusal(f"These photos have no class. Move them to {root}/<class>:", left_out.loose)
+    for link in left_out.dangling:  # It counts as an unreadable photo.
+        classes.setdefault(os.path.relpath(link, root).split(os.sep)[0], []).append(link)
+    _report_other_files(left_out, root)
+    return classes
+
+
+def _report_other_files(left_out: listing.LeftOut, folder: str) -> None:
+    for phrase in listing.LeftOut(other=left_out.other).describe():
+        log.warning(f"Left out of {folder}: {phrase}.")

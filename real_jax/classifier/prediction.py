@@ -1,105 +1,58 @@
-"""Classifying photos with a stored model."""
+"""Classifying photos with one call, or with settings that are given once."""
 
-import itertools
-import math
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Collection, Iterator
 
-import numpy as np
-from PIL import Image
-
-from real_jax.classifier import class_statistics, inputs, store
-from real_jax.classifier.embedding import Embedder, report_unreadable
-from real_jax.data.dataset import ClassName
+from real_jax.classifier import answers, inputs, store
+from real_jax.classifier.answers import Prediction
+from real_jax.classifier.live import Classifier
 from real_jax.support.errors import UsageError
-
-_ROWS_SCORED_AT_ONCE = 64
-
-
-class Guess(NamedTuple):
-    label: ClassName
-    score: float
-
-
-class Prediction(NamedTuple):
-    """The answer for one image.
-
-    Attributes:
-        path: As it was given; None for an image in memory.
-        label: The best class, or None if its score is below the threshold.
-        score: The best class's. It is about 1 for an image like those that were learned.
-        top: The best classes, best first, whatever the threshold.
-    """
-
-    path: str | None
-    label: ClassName | None
-    score: float
-    top: list[Guess]
 
 
 class Predictor:
-    """Loads and compiles a model once, for many calls. It does not see later changes to it.
+    """A `Classifier` that only predicts, with fixed settings. It sees later changes to the model.
 
     Args:
-        model: Its folder.
-        top_k: How many classes `Prediction.top` lists, if the model has as many.
-        threshold: The score below which the label is None.
+        model: The model's folder.
+        top_k: As `Classifier.predict` takes it.
+        threshold: As `Classifier.predict` takes it.
+        trust: As `Classifier` takes it.
     """
 
     def __init__(
-        self, model: store.Folder, *, top_k: int = 1, threshold: float | None = None
+        self,
+        model: store.Folder,
+        *,
+        top_k: int = 1,
+        threshold: float | None = None,
+        trust: Collection[str] = (),
     ) -> None:
-        if top_k < 1:
-            raise UsageError(f"top-k must be at least 1, not {top_k}.")
-        if threshold is not None and not math.isfinite(threshold):
-            raise UsageError(f"The threshold must be a finite number, not {threshold}.")
-        self.solution = store.load_solution(model)
-        if not self.solution.ledger.classes:
-            raise UsageError(f"{model} has no classes left. `real-jax learn` adds some.")
-        self.embedder = Embedder(self.solution.feature_map)
-        self._top_k = top_k
-        self._threshold = -math.inf if threshold is None else threshold
+        answers.check_options(top_k, threshold)
+        self.classifier = Classifier(model, trust=trust)
+        store.check_exists(self.classifier.folder)
+        self._top_k, self._threshold = top_k, threshold
 
     def of_files(
-        self, photos: inputs.Paths, *, skip_unreadable: bool = False
+        self, photos: inputs.Photos, *, skip_unreadable: bool = False
     ) -> Iterator[Prediction]:
-        """In the order given. Unreadable files are refused after the last prediction."""
-        if not (paths := inputs.list_photos(photos)):
+        """Yields predictions in the order given. Unreadable files are refused after the last."""
+        if not (found := inputs.list_photos(photos)):
             raise UsageError("There are no photos in those folders.")
-        unreadable: list[str] = []
-        examples = self.embedder.of_files(paths, unreadable)
-        yield from self.of_features((example.where, example.features) for _, example in examples)
-        report_unreadable(unreadable, skip_unreadable)
+        return self.classifier.predict_each(found, self._top_k, self._threshold, skip_unreadable)
 
-    def of_images(self, images: Iterable[Image.Image]) -> list[Prediction]:
-        return list(self.of_features((None, row) for row in self.embedder.of_images(images)))
-
-    def of_features(self, rows: Iterable[tuple[str | None, np.ndarray]]) -> Iterator[Prediction]:
-        """For pairs of a path and its backbone's features."""
-        mapping, classes, remaining = (
-            self.solution.feature_map,
-            self.solution.ledger.classes,
-            iter(rows),
-        )
-        while chunk := list(itertools.islice(remaining, _ROWS_SCORED_AT_ONCE)):
-            paths, features = zip(*chunk, strict=True)
-            scaled = mapping.scaling(np.stack(features))
-            scores = class_statistics.scores(self.solution.weights, mapping.buffer, scaled)
-            for path, row in zip(paths, scores, strict=True):
-                best = np.argsort(-row, kind="stable")[: self._top_k]
-                top = [Guess(classes[column], float(row[column])) for column in best]
-                label, score = top[0]
-                yield Prediction(path, label if score >= self._threshold else None, score, top)
+    def of_images(self, images: inputs.Photos) -> list[Prediction]:
+        """Returns a prediction for each image."""
+        return self.classifier.predict(images, top_k=self._top_k, threshold=self._threshold)
 
 
 def predict(
     model: store.Folder,
-    photos: inputs.Paths,
+    photos: inputs.Photos,
     *,
     top_k: int = 1,
     threshold: float | None = None,
     skip_unreadable: bool = False,
+    trust: Collection[str] = (),
 ) -> list[Prediction]:
-    """A `Predictor`'s answers for these photos, and for those in these folders."""
-    predictor = Predictor(model, top_k=top_k, threshold=threshold)
+    """Returns a prediction for each image, and for each photo in any folder among them."""
+    predictor = Predictor(model, top_k=top_k, threshold=threshold, trust=trust)
     return list(predictor.of_files(photos, skip_unreadable=skip_unreadable))

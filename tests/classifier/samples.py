@@ -1,11 +1,16 @@
 """Small photos whose class is their colour, and a backbone that costs nothing."""
 
+import hashlib
+from pathlib import Path
+
 import jax
 import numpy as np
 from PIL import Image
 
-from real_jax.features.extraction import Pooling, Scaling
-from real_jax.features.feature_map import Branch, FeatureMap
+from real_jax.classifier.ledger import Example
+from real_jax.features.branch import Branch, Pooling
+from real_jax.features.feature_map import FeatureMap
+from real_jax.features.scaling import Scaling
 from real_jax.models import backbone as backbones
 from real_jax.models.buffer import random_buffer
 from real_jax.models.preprocessing import Preprocessing
@@ -34,6 +39,19 @@ def write_classes(root, classes, seeds=range(3)):
             colour = classes[name] if isinstance(classes, dict) else name
             photo(colour, seed).save(root / name / f"{seed}.png")
     return root
+
+
+def as_examples(features):
+    """Rows of features as if they were those of photos 0.png, 1.png and so on."""
+    return [
+        Example(f"{number}.png", hashlib.sha256(b"%d" % number).digest(), row.astype(np.float32))
+        for number, row in enumerate(features)
+    ]
+
+
+def content(model):
+    """The bytes of all of a model's files."""
+    return {path.name: path.read_bytes() for path in Path(model).iterdir()}
 
 
 def tiny_feature_map(seed=0, width=48):

@@ -9,33 +9,19 @@ import subprocess
 import sys
 import unicodedata
 
-import numpy as np
 import pytest
 from PIL import Image
 
 import real_jax
-from real_jax.classifier import ledger, store
-from real_jax.classifier import model as models
-from real_jax.data import arrays
 from real_jax.features import feature_map
-from real_jax.features.extraction import Extractor
-from tests.classifier.samples import photo, tiny_feature_map, write_classes
-
-
-def content(model):
-    return (model / store.FILE_NAME).read_bytes()
-
-
-def assert_same_model(a, b):
-    a, b = store.load_solution(a), store.load_solution(b)
-    assert a.ledger.entries() == b.ledger.entries()
-    np.testing.assert_allclose(a.weights, b.weights, rtol=0, atol=1e-12)
+from tests.classifier.samples import content, photo, tiny_feature_map, write_classes
 
 
 def json_lines(printed):
     return [json.loads(line) for line in printed.out.splitlines()]
 
 
+@pytest.mark.slow
 def test_a_new_process_adds_classes_without_the_old_photos_or_the_workdir(
     command, tmp_path, workdir, monday, tuesday
 ):
@@ -64,15 +50,14 @@ def test_help_does_not_import_the_heavy_libraries():
     assert "predict" in printed and printed.endswith("set()\n")
 
 
-def test_any_route_leads_to_the_same_model(command, tmp_path, shop, monday, tuesday):
+def test_any_route_leads_to_the_same_files(command, shop, monday, tuesday):
     command("learn", "apart", tuesday, "--backbone", shop)
     command("merge", "merged", shop, "apart")
     command("learn", "apart", monday)
-    assert_same_model("merged", "apart")
+    assert content("merged") == content("apart")
     assert "share 6 image" in command("merge", "merged", shop, status=2).err
     command("forget", "merged", tuesday)
-    assert_same_model("merged", shop)
-    assert b"blue" not in content(tmp_path / "merged")
+    assert content("merged") == content(shop)
     assert "not in the model" in command("forget", "merged", tuesday, status=2).err
 
 
@@ -81,7 +66,7 @@ def test_a_photo_counts_once_whatever_its_name_or_format(command, tmp_path, shop
     for name in ("again/red/a.BMP", "again/red/deep/b.tiff", "wrong/blue/c.png"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         photo("red", 0).save(name)
-    assert "already holds" in command("learn", shop, "again").out
+    assert "Skipped 2 copies" in command("learn", shop, "again").out
     assert "wrong/blue/c.png in 'blue'" in command("learn", shop, "wrong", status=2).err
     assert content(shop) == before
 
@@ -108,6 +93,9 @@ def test_unreadable_files_are_all_named_and_change_nothing(command, tmp_path, sh
         (["learn", "shop", "day/red"], "have no class"),
         (["learn", "shop", "empty"], "has no classes"),
         (["learn", "shop", "bare"], "no photos: 'cats'"),
+        (["learn", "shop", "day/red/0.png"], "has no class"),
+        (["learn", "shop", "splits"], "such as splits/train"),
+        (["learn", "new", "day", "--backbone", "shop", "--detail", "low"], "Leave --detail out"),
         (["learn", "shop", "nowhere"], "No such file"),
         (["learn", "day", "shop"], "day exists and is not a model"),
         (["learn", "day/red/0.png", "day"], "is not a model"),
@@ -115,7 +103,7 @@ def test_unreadable_files_are_all_named_and_change_nothing(command, tmp_path, sh
         (["learn", "shop", "day", "--backbone", "rerun"], "not those that it holds"),
         (["learn", "new", "day", "--backbone", "empty"], "neither a finished run"),
         (["learn", "new", "day", "--backbone", "./no/such/folder"], "is not a folder"),
-        (["learn", "new", "day", "--backbone", "damaged"], "cannot be read"),
+        (["learn", "new", "day", "--backbone", "damaged"], "is damaged"),
         (["predict", "day", "day"], "no model in day"),
         (["predict", "shop", "empty"], "no photos"),
         (["predict", "shop", "day", "--top-k", "0"], "at least 1"),
@@ -125,11 +113,19 @@ def test_unreadable_files_are_all_named_and_change_nothing(command, tmp_path, sh
         (["forget", "shop", "--class", "blue"], "no class 'blue'"),
         (["forget", "new", "--class", "red"], "no model in new"),
         (["merge", "new", "shop", "day"], "no model in day"),
+        (["rename", "shop", "blue", "red"], "no class 'blue'"),
+        (["rename", "shop", "red", ""], "A class name is"),
+        (["relabel", "shop", "splits/test", "--to", "red"], "not in the model"),
+        (["threshold", "shop", "day"], "takes at least 19 photos"),
+        (["threshold", "shop", "day", "--reject", "5"], "like 0.05 or 5%"),
+        (["embed", "new", "day", "-o", "kept"], "no model in new"),
     ],
     ids=lambda value: " ".join(value) if isinstance(value, list) else "",
 )
 def test_mistakes_are_named_and_change_nothing(command, tmp_path, shop, arguments, cause):
     write_classes(tmp_path / "day", ["red"])
+    for split in ("train", "test"):
+        write_classes(tmp_path / "splits" / split, ["blue"], [0])
     for name in ("empty", "bare/cats", "damaged"):
         os.makedirs(name)
     (tmp_path / "damaged" / feature_map.FILE_NAME).write_text("cut short")
@@ -141,7 +137,7 @@ def test_mistakes_are_named_and_change_nothing(command, tmp_path, shop, argument
 
 
 def test_names_come_back_as_text(command, tmp_path, workdir):
-    composed, formula, odd = 'café, "au" lait', "=1+$x^$", os.fsdecode(b"\x1b[2Jbad\xff")
+    composed, formula, odd = 'café, "au" lait', "=1+$x^$", "\x1b[2J<b>bad"
     decomposed = unicodedata.normalize("NFD", composed)
     folder = write_classes(tmp_path / "day", {decomposed: "red", formula: "green", odd: "blue"})
     write_classes(folder, {composed: "red"}, [7])
@@ -162,7 +158,12 @@ def test_names_come_back_as_text(command, tmp_path, workdir):
         ("'@0.png", composed),
         ("'@1.png", f"'{formula}"),
     ]
-    assert r"\x1b[2Jbad" in command("evaluate", "day/shop", folder).out
+    photo("red", 8).save(folder / odd / "<script>.png")
+    assert r"\x1b[2J<b>bad" in command("evaluate", "day/shop", folder, "--page=page.html").out
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert (
+        "&lt;b&gt;bad/&lt;script&gt;.png" in page and "<script" not in page and "<b>bad" not in page
+    )
 
 
 def test_top_k_beyond_the_classes_and_the_threshold(command, shop, monday):
@@ -173,6 +174,10 @@ def test_top_k_beyond_the_classes_and_the_threshold(command, shop, monday):
     assert (red["path"], red["label"], yellow["label"]) == (str(paths[0]), "red", "unknown")
     assert red["score"] == pytest.approx(1, abs=0.1) and yellow["score"] < 0.8
     assert [guess["label"] for guess in red["top"]] == ["red", "green"]
+    assert red["probability"] == pytest.approx(1 - red["top"][1]["probability"])
+    assert red["probability"] > max(0.99, yellow["probability"])
+    header = command("predict", shop, paths[0], "--top-k=2", "--format=csv").out.split()[0]
+    assert header == "path,label,score,label_2,score_2,probability,probability_2"
 
 
 def test_a_closed_pipe_ends_quietly(command, shop, monday, monkeypatch):
@@ -192,6 +197,15 @@ def test_evaluate(command, tmp_path, shop):
         "images": 7,
         "seen": 2,
         "left_out": ["yellow"],
+        "single_photo_classes": [],
+        "suspects": [
+            {
+                "path": str(folder / "red" / "misfiled.png"),
+                "label": "red",
+                "looks_like": "green",
+                "probability": pytest.approx(1, abs=0.05),
+            }
+        ],
         "classes": [
             {"class": "green", "images": 3, "top1": 100, "mistaken_for": None},
             {"class": "red", "images": 4, "top1": 75, "mistaken_for": "green"},
@@ -218,13 +232,58 @@ def test_python_with_numbers_as_labels_and_images_in_memory(tmp_path, workdir, m
     assert [p.label for p in real_jax.Predictor(tmp_path).of_images(images)] == [7, 42] * 40
 
 
-def test_a_model_from_a_runs_features_takes_more_classes(tmp_path, mapping, shop, tuesday):
-    colours = ["red"] * 3 + ["green"] * 3
-    split = arrays.from_arrays([photo(c, i % 3) for i, c in enumerate(colours)], colours).train
-    network = mapping.branches[0].backbone
-    features = Extractor(network, mapping.branches[0].pooling).of_split(network.variables, split)
-    hashes = ledger.content_hashes(split, network.preprocessing)
-    store.create(tmp_path / "result", models.from_features(mapping, features, colours, hashes))
-    for model in (tmp_path / "result", shop):
-        real_jax.learn(model, tuesday)
-    assert_same_model(tmp_path / "result", shop)
+def test_a_photo_under_two_classes_is_named_and_the_rest_are_learned(command, tmp_path, workdir):
+    folder = write_classes(tmp_path / "day", ["red", "green"], range(4))
+    shutil.copy(folder / "red/0.png", folder / "green/same.png")
+    printed = command("learn", "new", "day", "--backbone", workdir)
+    assert "day/green/same.png in 'green' is the same photo as day/red/0.png" in printed.err
+    assert real_jax.info("new")["classes"] == {"green": 4, "red": 3}
+
+
+def test_rename_and_relabel(command, tmp_path, shop, monday, workdir):
+    command("relabel", shop, monday / "green" / "1.png", "--to", "lime")
+    command("rename", shop, "green", "grass")
+    assert real_jax.info(shop)["classes"] == {"grass": 2, "lime": 1, "red": 3}
+    assert "lime   0       -1" in command("rename", shop, "lime", "grass").out
+    real_jax.learn("direct", {"grass": monday / "green", "red": monday / "red"}, backbone=workdir)
+    assert content(shop) == content("direct")
+
+
+def test_labels_from_a_spreadsheet(command, tmp_path, shop, monday, workdir):
+    shutil.copytree(monday, "sheet/photos")
+    rows = [f"{name};photos\\{name}\\{n}.png" for name in ("red", "green") for n in range(3)]
+    text = "\r\n".join(["Label;Photo", *rows, ";", ""])
+    (tmp_path / "sheet/labels.csv").write_text(text, "utf-8-sig")
+    command("learn", "new", "sheet/labels.csv", "--backbone", workdir)
+    assert content("new") == content(shop)
+
+
+def test_embeddings_stand_in_for_deleted_photos(command, tmp_path, shop, tuesday):
+    before, folder = content(shop), shutil.copytree(tuesday, tmp_path / "day")
+    assert "kept: 4 embeddings" in command("embed", shop, "day", "-o", "kept").out
+    command("learn", shutil.copytree(shop, "twin"), "day")
+    shutil.rmtree(folder)
+    command("learn", shop, "kept")
+    assert content(shop) == content("twin")
+    assert " blue " in command("predict", shop, "kept/blue/3.png.embedding").out
+    command("evaluate", shop, "kept", "--page", "page.html")
+    command(
+        "forget", "twin", "kept/blue/3.png.embedding", "kept/blue/4.png.embedding", "kept/green"
+    )
+    assert content("twin") == before
+
+    write_classes(folder, {"blue": "yellow"}, [3])
+    assert "hold other embeddings" in command("embed", shop, "day", "-o", "kept", status=2).err
+    feature_map.save(tmp_path / "rerun" / feature_map.FILE_NAME, tiny_feature_map(seed=1))
+    assert "another backbone" in command("learn", "x", "kept", "--backbone=rerun", status=2).err
+
+
+def test_one_command_fits_unknown(command, tmp_path, shop):
+    folder = write_classes(tmp_path / "test", ["red", "green", "yellow"], range(10, 30))
+    printed = command("threshold", shop, folder, "--reject", "10%").out
+    assert "7.5% of these photos of its classes" in printed and "of other classes" in printed
+    command("learn", shop, write_classes(tmp_path / "day", ["red"], [3]))
+    assert " unknown " in command("predict", shop, folder / "yellow").out
+    assert " unknown " not in command("predict", shop, folder / "yellow", "--threshold=-9").out
+    command("threshold", shop, folder, "--reject", "0")
+    assert real_jax.info(shop)["threshold"] is None

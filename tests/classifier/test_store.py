@@ -1,33 +1,32 @@
 """A model's folder always holds one whole model, and old models always open."""
 
 import errno
-import json
 import os
 import shutil
 import signal
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-import safetensors.numpy
 
 import real_jax
 from real_jax.classifier import model as models
 from real_jax.classifier import store
 from real_jax.features import feature_map
+from real_jax.support import archive
 from real_jax.support.errors import UsageError
-from tests.classifier.samples import DIM, photo, tiny_feature_map
+from tests.classifier.samples import DIM, content, photo, tiny_feature_map, write_classes
 
 FIXTURES = Path(__file__).parent / "fixtures"
 MONDAY = {"green": 3, "red": 3}
 
 
-def rewrite(model, change):
-    arrays = safetensors.numpy.load((model / store.FILE_NAME).read_bytes())
-    safetensors.numpy.save_file(change(arrays), model / store.FILE_NAME)
+def rewrite(model, **changes):
+    arrays, description = archive.load(model / store.FILE_NAME)
+    archive.save(model / store.FILE_NAME, arrays, description | changes)
 
 
 def test_the_version_1_model_predicts_learns_and_forgets(tmp_path, monday, tuesday):
@@ -41,34 +40,81 @@ def test_the_version_1_model_predicts_learns_and_forgets(tmp_path, monday, tuesd
 
 
 def test_the_files_hold_what_the_docs_list(shop):
-    arrays = safetensors.numpy.load_file(shop / store.FILE_NAME)
+    arrays, description = archive.load(shop / store.FILE_NAME)
     page = (Path(__file__).parents[2] / "docs" / "model-format.md").read_text("utf-8")
-    assert [name for name in arrays if f"`{name}`" not in page] == []
-    assert {name for name, array in arrays.items() if 6 in array.shape} == {"hashes", "labels"}
+    keys = [*arrays, *description, *description["ridge"]]
+    assert [name for name in keys if f"`{name}`" not in page] == []
+    for_each_photo = [array[0] for array in arrays.values() if 6 in array.shape]
+    assert sum(entry.nbytes for entry in for_each_photo) == 16 + -(-DIM // 8)
     assert {path.suffix for path in shop.glob("[!.]*")} == {".safetensors"}
 
 
-def test_predicting_does_not_need_the_statistics(shop, monday):
-    rewrite(shop, lambda arrays: {k: v for k, v in arrays.items() if "statistics" not in k})
-    assert real_jax.predict(shop, monday / "red" / "0.png")[0].label == "red"
-    with pytest.raises(UsageError, match="Restore it from a copy"):
-        store.load(shop)
+@pytest.mark.parametrize("pattern", ["classifier*", "feature_map*"])
+def test_any_flipped_bit_is_refused(shop, pattern):
+    (path,) = shop.glob(pattern)
+    whole, random = path.read_bytes(), np.random.default_rng(0)
+    for place in [*range(48), *range(48, 700, 13), *random.integers(len(whole), size=40), -1]:
+        damaged = bytearray(whole)
+        damaged[place] ^= 1 << random.integers(8)
+        path.write_bytes(damaged)
+        with pytest.raises(UsageError, match="Restore it from a copy"):
+            store.load(shop)
+
+
+def test_damage_stops_every_command_and_is_not_written_back(shop, tuesday):
+    classifier = real_jax.Classifier(shop)
+    with open(shop / store.FILE_NAME, "r+b") as file:
+        file.seek(4000)
+        file.write(b"\xff" * 64)
+    damaged = content(shop)
+    for call in (classifier.predict, classifier.learn):
+        with pytest.raises(UsageError, match="checksum"):
+            call(tuesday)
+    assert content(shop) == damaged
 
 
 def test_other_weights_are_refused(shop):
     feature_map.save(next(shop.glob("feature_map-*")), tiny_feature_map(seed=1))
     with pytest.raises(UsageError, match="does not hold the weights"):
-        store.load_solution(shop)
+        store.load(shop)
 
 
 def test_a_later_format_and_a_cut_file_are_refused(shop):
-    later = np.frombuffer(json.dumps({"format": store.FORMAT + 1}).encode(), np.uint8)
-    rewrite(shop, lambda arrays: arrays | {"description": later})
+    rewrite(shop, format=store.FORMAT + 1)
     with pytest.raises(UsageError, match="Upgrade"):
         store.load(shop)
     os.truncate(shop / store.FILE_NAME, 2000)
     with pytest.raises(UsageError, match="Restore it from a copy"):
         store.load(shop)
+
+
+def test_a_change_keeps_the_permissions(shop):
+    for path in shop.iterdir():
+        path.chmod(0o600)
+    real_jax.retire(shop, "red")
+    assert {path.stat().st_mode & 0o777 for path in shop.glob("*.safetensors")} == {0o600}
+
+
+def test_code_that_a_model_names_runs_only_if_the_user_names_it(
+    command, tmp_path, monkeypatch, mapping, monday
+):
+    name, (branch,) = "shops_own:ViT", mapping.branches
+    own = replace(branch.backbone, architecture={**branch.backbone.architecture, "kind": name})
+    store.create(
+        "own", models.empty(replace(mapping, branches=(replace(branch, backbone=own),)), "")
+    )
+    Path("own/shops_own.py").write_text("from real_jax.models.vit import ViT")
+    monkeypatch.syspath_prepend(tmp_path / "own")
+    for arguments in (
+        ("predict", "own", monday),
+        ("learn", "own", monday, "--trust=another:ViT"),
+        ("learn", "new", monday, "--backbone=own"),
+        ("merge", "new", "own"),
+    ):
+        assert "--trust" in command(*arguments, status=2).err
+    assert "shops_own" not in sys.modules
+    assert "6 images" in command("learn", "own", monday, "--trust", name).out
+    assert sys.modules.pop("shops_own")
 
 
 def test_creating_never_replaces(shop, mapping):
@@ -85,9 +131,10 @@ def test_a_full_disk_leaves_the_old_model(shop, monkeypatch):
     with pytest.raises(UsageError, match=r"unchanged.*No space"):
         real_jax.retire(shop, "red")
     assert sorted(shop.iterdir()) == before
-    assert store.load(shop).ledger.counts() == MONDAY
+    assert store.load(shop).counts() == MONDAY
 
 
+@pytest.mark.slow
 def test_a_kill_leaves_the_old_model_and_the_next_writer_tidies_up(shop):
     script = (
         "import os, sys, real_jax; os.fsync = lambda _: os.kill(os.getpid(), 9); "
@@ -104,12 +151,14 @@ def test_a_first_learn_that_was_killed_can_be_repeated(shop, monday, workdir):
     assert real_jax.learn(shop, monday, backbone=workdir).after == MONDAY
 
 
-def test_writers_at_the_same_time_lose_nothing(tmp_path, mapping):
-    def add(name):
-        example = models.Example("photo", name, np.ones(DIM, np.float32))
-        new = models.empty(mapping, "tiny")
-        store.update(tmp_path / "model", lambda old: models.learn(old or new, [example], [name]))
-
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(add, range(8)))
-    assert store.load(tmp_path / "model").ledger.counts() == dict.fromkeys(range(8), 1)
+@pytest.mark.slow
+def test_forgetting_on_another_kind_of_cpu_leaves_no_trace(tmp_path, shop):
+    extra = write_classes(tmp_path / "extra", ["blue", "red"], range(10, 70))
+    before = content(shop)
+    real_jax.learn(shop, extra)
+    subprocess.run(
+        [sys.executable, "-m", "real_jax", "forget", shop, extra],
+        env=os.environ | {"XLA_FLAGS": "--xla_cpu_max_isa=SSE4_2", "OPENBLAS_CORETYPE": "Nehalem"},
+        check=True,
+    )
+    assert content(shop) == before

@@ -7,11 +7,12 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
-from real_jax.classifier import ledger, model, store
+from real_jax.classifier import embedding, model, store
 from real_jax.data.protocol import Curriculum
 from real_jax.experiment.config.data import scored_on
 from real_jax.experiment.phases.preparation import Setup
 from real_jax.incremental.frozen import HeadLearner
+from real_jax.incremental.heads import Ridge
 from real_jax.support import devices, files
 from real_jax.support.errors import UsageError
 from real_jax.support.progress import log
@@ -33,12 +34,12 @@ def check_model(config: ConfigDict, folder: epath.PathLike) -> None:
 
 def save_model(folder: epath.PathLike, curriculum: Curriculum, setup: Setup, gamma: float) -> None:
     """Saves a model of the run's training images, from their cached features and the run's γ."""
-    assert isinstance(setup.learner, HeadLearner)
+    assert isinstance(setup.learner, HeadLearner) and isinstance(setup.learner.head, Ridge)
     mapping, train, folder = setup.feature_map, curriculum.train, files.locate(folder)
-    hashes = ledger.content_hashes(train, mapping.branches[0].backbone.preprocessing)
     names = [curriculum.class_names[label] for label in train.labels]
-    features = setup.learner.table.of(train)
-    store.create(folder, model.from_features(mapping, features, names, hashes, gamma))
+    features, digests = setup.learner.table.of(train), embedding.photo_digests(train)
+    calibrate = setup.learner.head.calibrate
+    store.create(folder, model.from_features(mapping, features, names, digests, gamma, calibrate))
     log.info(f"model: {folder}")
 
 
