@@ -4,6 +4,7 @@ docs/backbones.md describes the file.
 """
 
 import dataclasses
+import functools
 import json
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
@@ -15,7 +16,7 @@ from etils import epath
 from real_jax.features.branch import Branch
 from real_jax.features.embedder import Embedder
 from real_jax.features.scaling import Scaling
-from real_jax.features.views import DEFAULT_DETAIL, DETAILS, Views
+from real_jax.features.views import DEFAULT_DETAIL, DETAILS, Views, side_at
 from real_jax.models import backbone as backbones
 from real_jax.models.buffer import expand, random_buffer
 from real_jax.models.pretrained import loading
@@ -63,9 +64,9 @@ def of_pretrained(name_or_folder: str, width: int, detail: str | None = None) ->
         width: The width of a row.
         detail: "low", "medium" or "high", the default. Less detail takes less time.
     """
-    if (share := DETAILS.get(detail or DEFAULT_DETAIL)) is None:
+    if (detail := detail or DEFAULT_DETAIL) not in DETAILS:
         raise UsageError(f"The detail must be one of {', '.join(DETAILS)}, and not {detail!r}.")
-    backbone = loading.load(name_or_folder, lambda size, step: step * round(share * size / step))
+    backbone = loading.load(name_or_folder, functools.partial(side_at, detail))
     return build([Branch(backbone, views=Views())], width)
 
 

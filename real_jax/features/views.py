@@ -15,6 +15,13 @@ DEFAULT_DETAIL = "high"
 REDUCING_GAP = 3.0  # Pillow first averages blocks of a large photo, which is much faster.
 
 
+def side_at(detail: str, published_side: int, patch: int) -> int:
+    """Returns the side of a view, in whole patches, at one of `DETAILS`."""
+    side = patch * round(DETAILS[detail] * published_side / patch)
+    # DINOv2 takes any size, and with one patch fewer a side it is a seventh faster.
+    return 210 if (side, patch) == (224, 14) else side
+
+
 @dataclasses.dataclass(frozen=True)
 class Views:
     """A rule that gives the boxes of a photo. Its features are the mean of those of its boxes.
@@ -37,12 +44,17 @@ class Views:
     long_ratio: float = 2.0
     tiles: int = 3
 
+    @property
+    def most(self) -> int:
+        """The largest number of boxes that a photo gets."""
+        return max(self.tiles, 1 + len(self.close_ups))
+
     def boxes(self, width: int, height: int) -> list[Box]:
         """Returns the boxes of a photo of this size. Together they cover it."""
         short, long = sorted((width, height))
         if long >= self.long_ratio * short:
             length = max(short, long / self.tiles)
-            starts = np.linspace(0, long - length, self.tiles).tolist()
+            starts: list[float] = np.linspace(0, long - length, self.tiles).tolist()
             spans = [(start, min(start + length, long)) for start in starts]
             return [(a, 0, b, height) if width > height else (0, a, width, b) for a, b in spans]
         radii = [share * short / 2 for share in self.close_ups if short >= self.small_side]

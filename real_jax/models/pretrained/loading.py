@@ -9,7 +9,7 @@ import safetensors
 
 from real_jax.models.backbone import Backbone
 from real_jax.models.pretrained import resnets, vits
-from real_jax.models.pretrained.checkpoint import PINS, SHARD_INDEX, WEIGHTS, Checkpoint  # noqa
+from real_jax.models.pretrained.checkpoint import SHARD_INDEX, WEIGHTS, Checkpoint
 from real_jax.support.errors import UsageError
 
 # By timm's `architecture` or transformers' `model_type`.
@@ -33,7 +33,7 @@ def load(source: str | os.PathLike[str], side: int | Callable[[int, int], int] =
         source: A name on the Hugging Face hub, a folder with the files of a hub repository, or a
             safetensors file with a ResNet in torchvision's layout.
         side: If given, the input size, to which the whole central square is then resized. It may
-            also be a function of the published size and of the number that must divide it.
+            also be a function of the published size and of the side of a patch (1 in a ResNet).
     """
     backbone = _convert(os.fspath(source))
     preprocessing, variables = backbone.preprocessing, backbone.variables
