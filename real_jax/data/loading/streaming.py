@@ -47,9 +47,12 @@ def fitted_batches(
 
 
 def cropped_batches(split: Split, side: int, crops: Crops, batch_size: int, seed: int) -> Batches:
-    """Returns batches of views that the host cuts from the full-size images."""
+    """Returns batches of views that the host cuts from the full-size images.
+
+    A view's side is `crops.size`, or else the network's `side`.
+    """
     cut = functools.partial(jobs.cut_views, split, crops, seed)
-    shape = (crops.views, side, side, 3)
+    shape = (crops.views, crops.size or side, crops.size or side, 3)
     # A host whose share ends inside a run of images with one generator cuts the whole run.
     own = devices.host_share(np.arange(batch_size))
     places = np.flatnonzero(np.isin(np.arange(batch_size) // IMAGES_A_DRAW, own // IMAGES_A_DRAW))

@@ -108,6 +108,15 @@ def test_accelerators_get_processes_by_default_for_long_work(files, monkeypatch)
     assert filling._choose_workers(split, 100) == (1, False)
 
 
+def test_views_may_have_a_size_of_their_own(files):
+    split, crops = split_of(files, workers=0), Crops(views=5, min_area=0.2, max_area=0.5)
+    small = take(
+        streaming.cropped_batches(split, 8, dataclasses.replace(crops, size=4), 8, 3), 0, 1
+    )
+    assert small[0].images.shape == (4, 2, 5, 4, 4, 3)
+    assert_same(small, take(streaming.cropped_batches(split, 4, crops, 8, 3), 0, 1))
+
+
 def test_a_resumed_step_reads_only_its_own_images_once(files):
     split = split_of(files, workers=0)
     (batch,) = cropped(split, start=6, count=1)
