@@ -14,7 +14,6 @@ from real_jax.cpu.layers import fast_layers
 from real_jax.data.dataset import Split
 from real_jax.data.loading import fitting
 from real_jax.features.branch import Pooling, embed
-from real_jax.features.scaling import Scaling  # noqa: F401
 from real_jax.models.backbone import Backbone
 from real_jax.support import devices
 from real_jax.support.progress import progress

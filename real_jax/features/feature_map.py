@@ -6,7 +6,7 @@ docs/backbones.md describes the file.
 import dataclasses
 import functools
 import json
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import jax
@@ -111,14 +111,6 @@ def load(path: epath.PathLike, *, trust: Collection[str] = ()) -> FeatureMap:
                 "If you trust it, give its name with --trust (in Python, trust=)."
             )
     return feature_map
-
-
-def from_arrays(arrays: Mapping[str, np.ndarray]) -> FeatureMap:
-    tree = backbones.unflatten(arrays)
-    description = json.loads(tree["description"].tobytes())
-    del description["format"]
-    branch = Branch.from_description(description, tree["backbone"])
-    return FeatureMap((branch,), Scaling(**tree["scaling"]), tree["buffer"])
 
 
 def digest(feature_map: FeatureMap) -> str:

@@ -66,7 +66,7 @@ class Views:
         size = (preprocessing.size, preprocessing.size)
         return np.stack(
             [
-                image.resize(size, preprocessing.resampling, box, REDUCING_GAP)
+                np.asarray(image.resize(size, preprocessing.resampling, box, REDUCING_GAP))
                 for box in self.boxes(*image.size)
             ]
         )

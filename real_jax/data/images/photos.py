@@ -7,17 +7,13 @@ import importlib.util
 import io
 import os
 import threading
-import unicodedata
-from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
-from etils import epath
 from PIL import Image, PngImagePlugin
 
 from real_jax.data.images import pixels
 from real_jax.support.errors import UsageError
-from real_jax.support.files import is_remote
 
 _HEIC_SUFFIXES = (".heic", ".heif", ".hif")
 SUFFIXES = {
@@ -32,55 +28,6 @@ _TOO_LARGE = f"it has more than {MAX_PIXELS // 10**6} megapixels"
 # Pillow's other readers include some that start programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM", "HEIF")
 _PILLOW_LIMITS = threading.Lock()
-_CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
-
-
-def is_clutter(name: str) -> bool:
-    return name.startswith(".") or name.lower() in _CLUTTER
-
-
-def find_files(folder: epath.Path) -> list[str]:
-    """The paths of all files in and below a folder, without clutter, sorted."""
-    paths = []
-    for parent, folders, names in _walk_bucket(folder) if is_remote(folder) else _walk(str(folder)):
-        folders[:] = sorted(name for name in folders if not is_clutter(name))
-        paths += [f"{parent}/{name}" for name in names if not is_clutter(name)]
-    return sorted(paths)
-
-
-def find_photos(folder: epath.Path) -> list[str]:
-    """The paths of the images in and below a folder, sorted."""
-    return [path for path in find_files(folder) if is_photo(path)]
-
-
-def find_classes(folder: epath.Path) -> dict[str, list[str]]:
-    """The images of `folder/<class>/`, by class name in composed Unicode, sorted."""
-    classes: dict[str, list[str]] = {}
-    for child in sorted(folder.iterdir()):
-        if child.is_dir() and not is_clutter(child.name):
-            name = unicodedata.normalize("NFC", child.name)
-            classes.setdefault(name, []).extend(find_photos(child))
-    return dict(sorted(classes.items()))
-
-
-def _walk_bucket(folder: epath.Path) -> Iterator[tuple[str, list[str], list[str]]]:
-    for parent, folders, names in folder.walk():  # Through fsspec, `parent` lacks the scheme.
-        yield f"gs://{str(parent).removeprefix('gs://')}", folders, names
-
-
-def _walk(folder: str) -> Iterator[tuple[str, list[str], list[str]]]:
-    """Follows links to folders, but none that leads back to where it has been, or above it."""
-
-    def refuse(error: OSError) -> None:
-        raise UsageError(f"Cannot list {error.filename}: {error.strerror}.") from error
-
-    visited = {str(parent) for parent in epath.Path(os.path.realpath(folder)).parents}
-    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        if (real := os.path.realpath(parent)) in visited:
-            folders.clear()
-        else:
-            visited.add(real)
-            yield parent, folders, names
 
 
 def is_photo(path: str) -> bool:
@@ -112,14 +59,6 @@ def load(photo: Any, where: str = "The image", *, as_format_1: bool = False) -> 
             return pixels.as_in_format_1(image) if as_format_1 else pixels.as_seen(image)
     except Exception as error:  # Decoders raise many kinds on damaged files.
         raise UsageError(f"{where} cannot be read as an image: {_cause(error, where)}.") from error
-
-
-def read(path: str) -> Image.Image:
-    return load(path)
-
-
-def as_rgb(image: Image.Image) -> Image.Image:
-    return load(image)
 
 
 def identity(image: Image.Image) -> bytes:
