@@ -11,6 +11,7 @@ _MODULE_OF = {
     **dict.fromkeys(("learn", "forget", "retire", "merge", "info"), "classifier.editing"),
     **dict.fromkeys(("predict", "Predictor"), "classifier.prediction"),
     **dict.fromkeys(("evaluate", "fit_threshold"), "classifier.evaluation"),
+    "export": "classifier.export",
     "Classifier": "classifier.live",
     "Prediction": "classifier.answers",
     "AnalyticClassifier": "classifier.estimator",

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import real_jax
-from real_jax.cli import classifier, experiments, hosts, messages
+from real_jax.cli import classifier, experiments, export, hosts, messages
 from real_jax.support.errors import Interrupted, UsageError
 from real_jax.support.text import printable
 
@@ -54,6 +54,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=real_jax.__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     classifier.add_commands(commands)
+    export.add_commands(commands)
     experiments.add_commands(commands)
     options, rest = parser.parse_known_args(arguments)
     if "overrides" in options:
