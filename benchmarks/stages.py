@@ -18,9 +18,11 @@ from benchmarks.timing import matrix_rate, peak_memory_gb, print_table
 from real_jax import runtime
 from real_jax.data.arrays import from_arrays
 from real_jax.data.sources.folder import from_folder
-from real_jax.experiment.config import load_config, override, recipes
+from real_jax.experiment.config import load_config, override
+from real_jax.experiment.config.backbone import untrained_backbone
 from real_jax.experiment.config.loaders import batches_for
-from real_jax.experiment.streams.pipeline import untrained_backbone
+from real_jax.experiment.config.stages import real_stages
+from real_jax.experiment.streams.pipeline import BasePhase
 from real_jax.features.extraction import Extractor, Pooling
 from real_jax.models.backbone import build
 from real_jax.support import devices
@@ -34,7 +36,7 @@ NETWORKS = {
 }
 FORWARD_PASSES = {"supervised": 3, "simsiam": 6, "red": 4, "features": 1}  # Backward counts two.
 CPU_BATCH_SIZES = {"cifar100_resnet32": 128, "cifar100": 64, "imagenet1k": 16}
-NUM_CLASSES, NUM_PHOTOS, ROUNDS = 8, 64, 2
+NUM_CLASSES, NUM_PHOTOS, ROUNDS = 8, 64, 3
 
 
 def write_photos(root):
@@ -54,40 +56,47 @@ def split_for(config, root):
     return from_arrays(images, np.arange(len(images)) % NUM_CLASSES).train
 
 
-def our_rounds(config, work, split, sizes):
-    """Yields once the devices have finished each round of `sizes` steps."""
-    stage = "supervised" if work == "features" else work
-    split = split.take(
-        np.arange(max(len(split), sum(sizes) * config[stage].batch_size)) % len(split)
+def job_of(config, name, split):
+    """A stage's job on these images, with a teacher of random weights if it needs one."""
+    backbone = untrained_backbone(config)
+    batches = batches_for(config, split, backbone.preprocessing)
+    (stage,) = (stage for stage in real_stages(config) if stage.name == name)
+    job = BasePhase(backbone, split, split, NUM_CLASSES, 0, batches).job(stage)
+    state = jax.jit(functools.partial(init_state, job.task))(0)
+    teacher = jax.device_get(backbone_variables(state)) if stage.teacher else None
+    return job, state._replace(constants=teacher)
+
+
+def train_rounds(job, state, sizes):
+    """Yields once the devices have finished each round of `sizes` steps, all in one loop."""
+    steps = loop.train(
+        build_step(job.task),
+        state,
+        job.batches,
+        num_steps=sum(sizes),
+        steps_per_epoch=sizes[0],
+        request=lambda: loop.Request.CONTINUE,
+        on_step=lambda: None,
     )
-    recipe = recipes.recipe_of(config, stage, NUM_CLASSES, len(split))
-    state = jax.jit(functools.partial(init_state, recipe.task))(0)
-    variables = jax.device_get(backbone_variables(state))
-    if work == "features":
-        extractor = Extractor(untrained_backbone(config), Pooling())
-        for steps in sizes:
-            yield extractor.of_split(
-                variables, split.take(np.arange(steps * config[stage].batch_size))
-            )
+    yield from (None for _ in steps)
+
+
+def our_rounds(config, work, split, sizes):
+    name = "supervised" if work == "features" else work
+    batch_size = config[name].batch_size
+    split = split.take(np.arange(max(len(split), sum(sizes) * batch_size)) % len(split))
+    job, state = job_of(config, name, split)
+    if work != "features":
+        yield from train_rounds(job, state, sizes)
         return
-    state = state._replace(teacher=variables if work == "red" else None)
-    step, batches = build_step(recipe.task), batches_for(config, split)(recipe)
-    stream = batches(0)  # One stream for all rounds, as in an epoch.
+    extractor = Extractor(untrained_backbone(config), Pooling())
+    variables = jax.device_get(backbone_variables(state))
     for steps in sizes:
-        ((_, state, *_),) = loop.train(
-            step,
-            state,
-            lambda _, steps=steps: (next(stream) for _ in range(steps)),
-            num_steps=int(state.step) + steps,
-            steps_per_epoch=int(state.step) + steps,
-            request=lambda: loop.Request.CONTINUE,
-            on_step=lambda: None,
-        )
-        yield
+        yield extractor.of_split(variables, split.take(np.arange(steps * batch_size)))
 
 
 def measure(side, name, works, root, on_cpu):
-    """For each work, (seconds until the first step is done, images a second); then peak GB."""
+    """For each work, (seconds until the first round is done, images a second); then peak GB."""
     config = load_config(name)
     if on_cpu:  # The paper's batches would take a CPU minutes.
         stages = ("supervised", "simsiam", "red")
@@ -96,7 +105,6 @@ def measure(side, name, works, root, on_cpu):
         )
     if side == "ours":
         runtime.use_cpu_cores(config.supervised.batch_size)
-        runtime.keep_freed_memory()
         rounds = our_rounds
     else:
         from benchmarks import stages_torch
@@ -104,10 +112,10 @@ def measure(side, name, works, root, on_cpu):
         rounds = functools.partial(stages_torch.rounds, best=side == "best")
     split, measured = split_for(config, root), {}
     for work in works:
-        steps = max(1, 6 // FORWARD_PASSES[work]) if on_cpu else 50
+        steps = max(1, 6 // FORWARD_PASSES[work]) if on_cpu else 64
         batch_size = config["supervised" if work == "features" else work].batch_size
         marks = [time.perf_counter()]
-        marks += [time.perf_counter() for _ in rounds(config, work, split, [1, *[steps] * ROUNDS])]
+        marks += [time.perf_counter() for _ in rounds(config, work, split, [steps] * (1 + ROUNDS))]
         first, *later = np.diff(marks).tolist()
         measured[work] = first, steps * batch_size / min(later)
     if on_cpu:
@@ -124,7 +132,7 @@ def describe_device():
     gigaflops = {}
     for name in NETWORKS:
         config = load_config(name)
-        module, side = build(recipes.architecture_of(config)), config.data.image_size
+        module, side = build(untrained_backbone(config).architecture), config.data.image_size
         image = jnp.zeros((1, side, side, 3))
         variables = jax.eval_shape(
             functools.partial(module.init, train=False), jax.random.key(0), image
@@ -163,7 +171,7 @@ def main(arguments=None):
                     [NETWORKS[name], work, ours, eager, best, *ratios, first, f"{share:.0%}"]
                 )
     rates = ["Ours, img/s", "(a), img/s", "(b), img/s", "Ours / (a)", "Ours / (b)"]
-    print_table(["Network", "Work", *rates, "First step, s", "Share of the matrix rate"], speeds)
+    print_table(["Network", "Work", *rates, "First round, s", "Share of the matrix rate"], speeds)
     print_table(["Peak memory, GB", "Ours", "(a)", "(b)"], memory)
 
 

@@ -20,6 +20,9 @@ def examples(page):
 @pytest.mark.parametrize("page", [*filter(examples, PAGES)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    for name, code in re.findall(r"```python file=(.*)\n((?s:.*?))```", page.read_text("utf-8")):
+        Path(name).write_text(code, "utf-8")
     exec(compile("\n".join(examples(page)), page.name, "exec"), {"__name__": "__main__"})
 
 
