@@ -127,9 +127,7 @@ def _stored(feature_map: FeatureMap) -> tuple[dict[str, np.ndarray], dict[str, A
         description = {"format": 2, "branches": [branch.describe() for branch in branches]}
         tree = {f"branch{i}": branch.backbone.variables for i, branch in enumerate(branches)}
     else:
-        description, tree = (
-            {"format": 1, **first.describe()},
-            {"backbone": first.backbone.variables},
-        )
+        description = {"format": 1, **first.describe()}
+        tree = {"backbone": first.backbone.variables}
     arrays = backbones.flatten({**tree, "scaling": vars(feature_map.scaling)})
     return {**arrays, "buffer": feature_map.buffer}, description

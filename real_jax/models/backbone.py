@@ -25,7 +25,7 @@ KINDS: dict[str, type[nn.Module]] = {
 
 
 def build(architecture: Mapping[str, Any], dtype: Any = jnp.float32) -> nn.Module:
-    """The module that `{"kind": ..., **attributes}` describes.
+    """Returns the module that `{"kind": ..., **attributes}` describes.
 
     `module(images, train)` returns a list of outputs, [n, height, width, channels] or
     [n, channels], from the earliest stage to the last.
@@ -40,6 +40,7 @@ def with_tuples(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def module_class(kind: str) -> Any:
+    """Returns the class of a built-in kind, or imports that of a `module:attribute`."""
     module = plugins.resolve("backbone", kind, KINDS)
     if not (isinstance(module, type) and issubclass(module, nn.Module)):
         raise UsageError(f"The backbone {kind!r} must be a subclass of flax.linen.Module.")
@@ -51,9 +52,9 @@ class Backbone:
     """A frozen network.
 
     Attributes:
-        architecture: What `build` takes; plain JSON values.
+        architecture: What `build` takes, as plain JSON values.
         preprocessing: How an image becomes its input.
-        variables: Flax's collections.
+        variables: Its weights, as Flax's collections.
     """
 
     architecture: Mapping[str, Any]
@@ -62,17 +63,18 @@ class Backbone:
 
 
 def flatten(variables: Mapping[str, Any]) -> dict[str, np.ndarray]:
-    """Variables by path, as safetensors stores them."""
+    """Returns the variables by path, as safetensors stores them."""
     flat = traverse_util.flatten_dict(variables, sep="/")
     return {path: np.asarray(array, order="C") for path, array in flat.items()}
 
 
 def unflatten(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """Undoes `flatten`."""
     return traverse_util.unflatten_dict(dict(arrays), sep="/")
 
 
 def digest(variables: Mapping[str, Any]) -> str:
-    """The SHA-256 of the weights."""
+    """Returns the SHA-256 of the weights."""
     sha = hashlib.sha256()
     for path, array in sorted(flatten(variables).items()):
         sha.update(path.encode())

@@ -39,18 +39,4 @@ class Bottleneck(nn.Module):
 class BottleneckResNet(ResNet):
     """A `ResNet` of bottleneck blocks, whose `widths` are those inside the blocks."""
 
-    @nn.compact
-    def __call__(self, x: jax.Array, train: bool) -> list[jax.Array]:
-        size, stride = (7, 2) if self.stem == "imagenet" else (3, 1)
-        x = Conv(self.widths[0], size, stride, self.dtype, name="stem")(x)
-        x = nn.relu(BatchNorm(name="stem_norm")(x, train))
-        if self.stem == "imagenet":
-            x = nn.max_pool(x, (3, 3), (2, 2), [(1, 1), (1, 1)])
-        stages = []
-        for stage, (blocks, width) in enumerate(zip(self.blocks, self.widths, strict=True)):
-            for block in range(blocks):
-                stride = 2 if stage > 0 and block == 0 else 1
-                name = f"stage{stage}_block{block}"
-                x = Bottleneck(width, stride, self.last_scale, self.dtype, name=name)(x, train)
-            stages.append(x)
-        return stages
+    block_type = Bottleneck

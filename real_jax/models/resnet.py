@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -45,6 +45,7 @@ class ResNet(nn.Module):
     stem: str = "cifar"
     last_scale: float = 0.0
     dtype: Any = jnp.float32
+    block_type: ClassVar[type[Any]] = Block
 
     @nn.compact
     def __call__(self, x: jax.Array, train: bool) -> list[jax.Array]:
@@ -58,6 +59,6 @@ class ResNet(nn.Module):
             for block in range(blocks):
                 stride = 2 if stage > 0 and block == 0 else 1
                 name = f"stage{stage}_block{block}"
-                x = Block(width, stride, self.last_scale, self.dtype, name=name)(x, train)
+                x = self.block_type(width, stride, self.last_scale, self.dtype, name=name)(x, train)
             stages.append(x)
         return stages

@@ -41,8 +41,10 @@ def as_seen(image: Image.Image) -> Image.Image:
 
 def as_in_format_1(image: Image.Image) -> Image.Image:
     """Returns the pixels by which a model of format 1 knows this image."""
+    if image.mode == "I":  # Format 1 refused these, so it holds none.
+        return as_seen(image)
     turn = _turn(image)
-    if image.mode.startswith("I"):
+    if image.mode.startswith("I;16"):
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
