@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import jax
 import numpy as np
 import pytest
 
@@ -21,7 +22,9 @@ def images(photo):
 def test_a_photos_features_are_the_mean_over_its_views(mapping, embedder, images):
     (branch,) = mapping.branches
     views = [branch.inputs(image) for image in images]
-    each = embed(branch.backbone, branch.pooling, np.concatenate(views), np.float32)
+    each = jax.jit(lambda x: embed(branch.backbone, branch.pooling, x, np.float32))(
+        np.vstack(views)
+    )
     parts = np.split(np.asarray(each), np.cumsum([len(v) for v in views])[:-1])
     np.testing.assert_allclose(embedder.of_images(images), [p.mean(0) for p in parts], atol=1e-5)
 
