@@ -4,7 +4,7 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from real_jax.data.dataset import Dataset
-from real_jax.experiment.config import checks, learners
+from real_jax.experiment.config import checks, methods
 from real_jax.experiment.config.backbone import untrained_backbone
 from real_jax.experiment.config.data import curriculum_of, open_dataset
 from real_jax.experiment.interruptions import Interruptions
@@ -57,7 +57,7 @@ def run(
         curriculum = curriculum_of(config, dataset)
         if not config.backbone.pretrained:
             # Grids that do not fit are refused now, and not after the training.
-            Branch(untrained_backbone(config), learners.pooling_of(config)).dim()
+            Branch(untrained_backbone(config), methods.pooling_of(config)).dim()
         frozen = pipeline.freeze_backbones(config, workdir, curriculum, edited, interruptions)
         with interruptions.listening():
             setup = preparation.prepare(

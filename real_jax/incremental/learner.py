@@ -2,11 +2,39 @@
 
 import abc
 import dataclasses
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import Any, ClassVar, Protocol
 
+import flax.linen as nn
+import numpy as np
 from jax.typing import ArrayLike
 
 from real_jax.data.dataset import Split
+
+
+class Train(Protocol):
+    """Trains a network on all devices, with the config's schedule and views. It resumes."""
+
+    def __call__(
+        self,
+        network: nn.Module,
+        loss: Callable[..., Any],
+        images: Split,
+        start: Any,
+        constants: Any = None,
+        epochs: int | None = None,
+    ) -> dict[str, Any]:
+        """Returns the network's variables after the training.
+
+        Args:
+            network: It is called as `network(images, train)`.
+            loss: `loss(network, views, labels, key, constants)` returns the loss and a dict of
+                means to log, for one device's share of a batch.
+            images: What it is trained on.
+            start: Variables that replace the network's random ones at their paths.
+            constants: Any arrays that the loss reads.
+            epochs: In place of the config's.
+        """
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,6 +48,7 @@ class ImagePhase:
         num_old_classes: The number of classes before this phase.
         num_classes: The number of classes so far, with this phase's.
         earlier_images: Those of all earlier phases, if the learner keeps exemplars, or else none.
+        train: Trains a network.
     """
 
     number: int
@@ -27,6 +56,17 @@ class ImagePhase:
     num_old_classes: int
     num_classes: int
     earlier_images: Split
+    train: Train
+
+    def with_earlier(self, rows: np.ndarray) -> Split:
+        """Returns the phase's images, followed by these rows of `earlier_images`."""
+        parts = self.images, self.earlier_images.take(rows)
+        return dataclasses.replace(
+            self.images,
+            indices=np.concatenate([part.indices for part in parts]),
+            labels=np.concatenate([part.labels for part in parts]),
+            digests=np.concatenate([part.digests for part in parts]),
+        )
 
 
 class Learner(abc.ABC):

@@ -29,7 +29,7 @@ def fading_share(num_rows: int, width: int) -> float:
     >>> fading_share(0, 8192), fading_share(25000, 8192)
     (0.1, 0.0)
     """
-    return GAMMA_SHARE * max(0.0, 1 - num_rows / (_AMPLE_ROWS_A_COLUMN * width)) ** 2
+    return GAMMA_SHARE * max(0.0, 1 - num_rows / (_AMPLE_ROWS_A_COLUMN * width))
 
 
 def class_factors(

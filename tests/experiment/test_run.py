@@ -112,3 +112,35 @@ def test_two_base_classes_and_labels_as_given(tiny, tmp_path):
     assert [phase["num_classes"] for phase in results["phases"]] == [2, 3]
     assert results["scored_on"] == "held-out"
     assert list(results["stages"]) == ["supervised"]
+
+
+EDITS = {
+    "seed": ["0", "1"],
+    "phases": ["1", "5"],
+    "data.shots": ["0", "4"],
+    "data.recurring": ["0", "0.3"],
+    "data.flip": ["false", "true"],
+    "supervised.weight_decay": ["0", "0.0005"],
+    "red.teacher_weight": ["0", "0.4"],
+    "analytic.backbone": ["red", "supervised"],
+    "analytic.head": ["ridge", "dsal", "fecam"],
+    "analytic.compensation": ["0", "0.6"],
+    "analytic.gamma_share": ["0", "auto", "0.3"],
+    "analytic.calibrate": ["false", "auto", "true"],
+    "analytic.mirror": ["false", "true"],
+    "analytic.standardise": ["false", "true"],
+}
+
+
+@pytest.mark.slow
+def test_after_random_edits_a_rerun_equals_a_fresh_run(tiny, workdir, tmp_path):
+    def outcome(folder):
+        results = run(tiny(changes), folder, dataset=DATASET)
+        last = load_file(folder / "variants" / results["variant"] / "predictions.safetensors")
+        timed = ("cpu_seconds", "stages", "checksum")
+        return {k: v for k, v in results.items() if k not in timed}, last["scores"].tobytes()
+
+    rng, changes = np.random.default_rng(0), {}
+    for edit, keys in enumerate(np.array_split(rng.permutation(list(EDITS)), 5)):
+        changes |= {str(key): str(rng.choice(EDITS[key])) for key in keys}
+        assert outcome(workdir) == outcome(tmp_path / f"fresh-{edit}"), changes

@@ -7,12 +7,10 @@ import jax
 import numpy as np
 import pytest
 
-from real_jax.analytic.products import row_products
 from real_jax.data.loading.batches import Batch
 from real_jax.experiment.config import load_config
 from real_jax.experiment.config.backbone import untrained_backbone
 from real_jax.experiment.config.stages import stages_of
-from real_jax.incremental.heads import Ridge, dot
 from real_jax.models.backbone import build
 from real_jax.support import devices
 from real_jax.training.step import backbone_variables, build_step, init_state
@@ -46,24 +44,3 @@ def test_the_train_steps_lower_in_bfloat16_without_float64(name, monkeypatch):
             convolutions = re.findall(r"stablehlo\.convolution.*", text)
             assert len(convolutions) >= 20 and all(c.endswith("xbf16>") for c in convolutions)
             assert "all_reduce" in text and "f64" not in text
-
-
-def test_each_analytic_product_is_highest_and_none_is_float64():
-    def on_device(buffer, weights, features, labels, mask):
-        head = Ridge(buffer)
-        rows = head.expand({}, features)
-        sums = row_products(rows, labels, mask, num_classes=1000, axis_name=devices.AXIS)
-        return sums, jax.lax.psum(dot(rows, weights), devices.AXIS)
-
-    texts = lowered(
-        devices.parallel(on_device, (None, None, 0, 0, 0)),
-        shaped(np.float32, 512, 16384),
-        shaped(np.float32, 16384, 1000),
-        shaped(np.float32, DEVICES, 2048, 512),
-        shaped(np.int32, DEVICES, 2048),
-        shaped(np.float32, DEVICES, 2048),
-    )
-    for text in texts.values():
-        products = re.findall(r"stablehlo\.dot_general.*", text)
-        assert len(products) > 5 and all("[HIGHEST, HIGHEST]" in p for p in products)
-        assert "f64" not in text

@@ -1,43 +1,72 @@
-"""The keys that choose the features and the learner of the phases, and what they describe."""
+"""The keys that choose the features and the learner of the phases."""
 
 import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 from ml_collections import ConfigDict
 
 from real_jax.experiment.config.rules import NOT_NEGATIVE, POSITIVE, Rule, list_of
-from real_jax.features.branch import Pooling
-from real_jax.incremental import catalogue
-from real_jax.incremental.heads import Head
-from real_jax.support import plugins
-from real_jax.support.errors import UsageError
+from real_jax.incremental.catalogue import HEADS, METHODS
+from real_jax.incremental.fine_tuning import FineTuning
 
-AUTOMATIC = {"analytic.gamma_share": float, "analytic.calibrate": bool}  # "auto" sets them to None.
+
+def _options(kind: type) -> dict[str, Any]:
+    """A learner's attributes are keys with the same defaults, but for those that the run sets."""
+    fields = [f for f in dataclasses.fields(kind) if f.default is not dataclasses.MISSING]
+    return {field.name: field.default for field in fields if field.name not in ("seed", "mirror")}
+
+
+def _training(method: str, learning_rate: float, batch_size: int = 128, **others: Any) -> dict:
+    return {
+        **_options(METHODS.get(method, FineTuning)),
+        "epochs": None,
+        "batch_size": batch_size,
+        "reference_batch_size": batch_size,
+        "optimiser": "sgd",
+        "learning_rate": learning_rate,
+        "weight_decay": 5e-4,
+        "milestones": (),
+        "warmup": 0.0,
+        **others,
+    }
+
+
+_TRAINING = {
+    "lwf": _training("lwf", 0.01),
+    "pass": _training("pass", 0.001, 64, base_epochs=None, optimiser="adam", weight_decay=2e-4),
+    "lucir": _training("lucir", 0.1, base_epochs=None),
+    "joint": _training("joint", 0.05),
+    "learner": _training("", 0.01),  # For a method of the user's own.
+}
 DEFAULTS = {
+    "method": "analytic",
     "analytic": {
         "backbone": "red",
-        "head": "ridge",
-        "width": 8192,
-        "gamma": 0.1,
-        "gamma_share": None,
-        "calibrate": None,
         "grids": (),
         "mirror": False,
         "standardise": False,
-        "sharpness": 1.0,
-        "compensation": 0.6,
-        "svm_cost": 1.0,
-        "tukey_power": 0.5,
-        "shrinkage": (1.0, 1.0),
+        "head": "ridge",
+        "width": 8192,
+        **{key: value for head in HEADS.values() for key, value in _options(head).items()},
     },
+    **_TRAINING,
+}
+# The types of the keys that may also be None, which is "auto" as text.
+AUTOMATIC: dict[str, type] = {
+    "analytic.gamma_share": float,
+    "analytic.calibrate": bool,
+    **{f"{method}.{key}": int for method in _TRAINING for key in ("epochs", "base_epochs")},
 }
 RULES: dict[str, Rule] = {
+    **dict.fromkeys(AUTOMATIC, (lambda v: v is None or NOT_NEGATIVE[0](v), "0 or more, or auto")),
     **dict.fromkeys(("analytic.width", "analytic.gamma", "analytic.sharpness"), POSITIVE),
     **dict.fromkeys(("analytic.svm_cost", "analytic.tukey_power"), POSITIVE),
-    "analytic.gamma_share": (lambda v: v is None or NOT_NEGATIVE[0](v), "0 or more, or auto"),
-    "analytic.compensation": NOT_NEGATIVE,
+    **dict.fromkeys(("lwf.temperature", "pass.temperature", "lucir.exemplars"), POSITIVE),
+    **dict.fromkeys(
+        ("analytic.compensation", "pass.prototype_weight", "lucir.margin"), NOT_NEGATIVE
+    ),
+    **{f"{method}.distillation_weight": NOT_NEGATIVE for method in ("lwf", "pass", "lucir")},
     "analytic.grids": list_of(NOT_NEGATIVE, int, range(99)),
     "analytic.shrinkage": list_of(POSITIVE, int | float, range(2, 3)),
 }
@@ -51,27 +80,3 @@ def upgraded(values: Mapping[str, Any], config: ConfigDict) -> dict[str, Any]:
     if str(values.pop("analytic.relative_gamma", None)).lower() == "true":
         values["analytic.gamma_share"] = values.pop("analytic.gamma", config.analytic.gamma)
     return values
-
-
-def pooling_of(config: ConfigDict) -> Pooling:
-    """Returns how a backbone's outputs become features."""
-    return Pooling(config.analytic.grids, config.analytic.mirror)
-
-
-def head_class_of(config: ConfigDict) -> type[Head]:
-    """Returns the class that `analytic.head` names."""
-    kind = plugins.resolve("head", config.analytic.head, catalogue.HEADS)
-    if not (isinstance(kind, type) and issubclass(kind, Head)):
-        raise UsageError(
-            f"The head {config.analytic.head!r} must subclass real_jax.incremental.heads.Head."
-        )
-    return kind
-
-
-def head_of(config: ConfigDict, buffer: np.ndarray) -> Head:
-    """Returns the head. Each of its attributes takes the `analytic` key of the same name."""
-    kind, offered = (
-        head_class_of(config),
-        {"seed": config.seed, "buffer": buffer, **config.analytic},
-    )
-    return kind(**{f.name: offered[f.name] for f in dataclasses.fields(kind) if f.name in offered})

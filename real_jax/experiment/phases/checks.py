@@ -6,28 +6,33 @@ import pathlib
 import jax
 from ml_collections import ConfigDict
 
-from real_jax.experiment.config import learners
+from real_jax.experiment.config import methods, stages
+from real_jax.experiment.streams.pipeline import check_trainable
 from real_jax.incremental.heads import Ridge
 from real_jax.support import devices
+from real_jax.support.errors import UsageError
 
 _BYTES_AN_ENTRY = 24  # A phase holds at least three float64 matrices of the width squared.
+_FEW_FEATURES = 100  # Other learners hold only the buffer, which has a row for each feature.
 _CGROUP_LIMIT = pathlib.Path("/sys/fs/cgroup/memory.max")
 
 
 def check_learner(config: ConfigDict) -> None:
-    """Raises `UsageError` for an unknown head, or too wide a buffer. All hosts must call it."""
+    """Raises `UsageError` if the config's learner cannot run here. All hosts must call it."""
+    is_ridge = issubclass(methods.learner_class(config), Ridge)
     width, memory = config.analytic.width, usable_memory()
-    # Other heads hold only the buffer, which has a row for each of some hundred features.
-    needed = (
-        _BYTES_AN_ENTRY
-        * width
-        * (width if issubclass(learners.head_class_of(config), Ridge) else 100)
-    )
+    needed = _BYTES_AN_ENTRY * width * (width if is_ridge else _FEW_FEATURES)
     complaint = (
         f"analytic.width is {width}, which needs over {needed / 1e9:,.1f} GB of memory, and there "
         f"are {memory / 1e9:,.1f} GB. Choose {int((memory / 2 / _BYTES_AN_ENTRY) ** 0.5)} or less."
     )
     devices.refuse_together(complaint if needed > memory else "")
+
+    if config.method != "analytic":
+        if len(stages.frozen_stages(config)) > 1:
+            raise UsageError(f"{config.method} trains one backbone. Name one in analytic.backbone.")
+        settings = methods.method_settings(config, num_phases=1)
+        check_trainable([methods.training_of(config, settings)], num_classes=2)
 
 
 def usable_memory() -> int:

@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 from real_jax.classifier import embedding, model, store
 from real_jax.data.protocol import Curriculum
 from real_jax.experiment.config.data import scored_on
+from real_jax.experiment.config.methods import learner_name
 from real_jax.experiment.phases.preparation import Setup
 from real_jax.incremental.frozen import HeadLearner
 from real_jax.incremental.heads import Ridge
@@ -20,10 +21,8 @@ from real_jax.support.progress import log
 
 def check_model(config: ConfigDict, folder: epath.PathLike) -> None:
     """Refuses now what `save_model` could not do after the run."""
-    if config.analytic.head != "ridge":
-        raise UsageError(
-            f"Only the ridge head can be saved as a model, not {config.analytic.head}."
-        )
+    if (name := learner_name(config)) != "ridge":
+        raise UsageError(f"Only the ridge head can be saved as a model, not {name}.")
     if jax.process_count() > 1:
         raise UsageError("Save the model from one host, by repeating the finished run there.")
     folder = files.locate(folder)
@@ -45,6 +44,8 @@ def save_model(folder: epath.PathLike, curriculum: Curriculum, setup: Setup, gam
 
 def check_features(config: ConfigDict, path: epath.PathLike) -> None:
     """Refuses now what `save_features` could not do after the run."""
+    if config.method != "analytic":
+        raise UsageError(f"Only frozen features can be saved, and {config.method} changes them.")
     if not str(path).endswith(".npz") or files.locate(path).is_dir():
         raise UsageError(f"Features are saved as a file whose name ends in .npz, unlike {path}.")
 

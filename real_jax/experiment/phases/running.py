@@ -12,9 +12,10 @@ from real_jax.experiment.interruptions import Interruptions
 from real_jax.experiment.phases import checkpoints
 from real_jax.experiment.phases.checkpoints import Record
 from real_jax.experiment.phases.preparation import Setup
+from real_jax.experiment.phases.training import PhaseTrainer
 from real_jax.experiment.workdir.recovery import read_if_intact
 from real_jax.incremental import metrics
-from real_jax.incremental.learner import ImagePhase
+from real_jax.incremental.learner import ImagePhase, Train
 from real_jax.support import archive, devices, files
 from real_jax.support.errors import UsageError
 from real_jax.support.progress import progress
@@ -33,7 +34,8 @@ def run_phases(
     state, record = checkpoints.restore(saved, initial)
     with progress("phases", count, initial=len(record.phases), unit="phase") as bar:
         for number in range(len(record.phases), count):
-            phase = _phase(curriculum, number, learner.keeps_exemplars)
+            trainer = PhaseTrainer(setup.recipe, number, saved / f"phase-{number}", interruptions)
+            phase = _phase(curriculum, number, learner.keeps_exemplars, trainer)
             start = time.process_time()
             try:
                 state = learner.learn(state, phase)
@@ -44,13 +46,14 @@ def run_phases(
             scores = _checked(np.asarray(learner.scores(state, test)), test, phase)
             so_far = curriculum.classes_so_far[: number + 1]
             record.phases.append(metrics.score_phase(scores, test.labels, so_far))
-            record.learning_seconds.append(
-                learned - start + setup.seconds_an_image * len(phase.images)
-            )
+            spent_before = trainer.earlier_seconds + setup.seconds_an_image * len(phase.images)
+            record.learning_seconds.append(spent_before + learned - start)
             record.scoring_seconds += time.process_time() - learned
             bar.update()
-            if number + 1 < count and (agreed := interruptions.agree()):
+            if number + 1 < count and ((agreed := interruptions.agree()) or trainer.calls):
                 checkpoints.save(saved, state, record, initial)
+                if devices.is_leader():
+                    trainer.folder.rmtree(missing_ok=True)
                 interruptions.saved(agreed, f"after {number + 1} of {count} phases")
     record.described = learner.describe(state)
     if devices.is_leader():
@@ -58,11 +61,11 @@ def run_phases(
     return record
 
 
-def _phase(curriculum: Curriculum, number: int, keeps_exemplars: bool) -> ImagePhase:
-    train, classes = curriculum.train, [0, *curriculum.classes_so_far]
-    earlier = train.take((curriculum.train_phases < number) & keeps_exemplars)
-    images = train.take(curriculum.train_rows(number))
-    return ImagePhase(number, images, classes[number], classes[number + 1], earlier)
+def _phase(curriculum: Curriculum, number: int, keeps_exemplars: bool, train: Train) -> ImagePhase:
+    classes = [0, *curriculum.classes_so_far]
+    earlier = curriculum.train.take((curriculum.train_phases < number) & keeps_exemplars)
+    images = curriculum.train.take(curriculum.train_rows(number))
+    return ImagePhase(number, images, classes[number], classes[number + 1], earlier, train)
 
 
 def _checked(scores: np.ndarray, images: Split, phase: ImagePhase) -> np.ndarray:

@@ -4,14 +4,15 @@ import hashlib
 import time
 from typing import Any
 
+import jax
 import numpy as np
 from etils import epath
 
 from real_jax.data.dataset import Split
 from real_jax.experiment.interruptions import Interruptions
+from real_jax.experiment.workdir import user_code
 from real_jax.experiment.workdir.folders import key_of
 from real_jax.experiment.workdir.recovery import read_if_intact
-from real_jax.experiment.workdir.user_code import modules_digest
 from real_jax.features.branch import Branch
 from real_jax.features.extraction import Extractor
 from real_jax.incremental.frozen import FeatureTable, own_rows
@@ -32,9 +33,8 @@ def identity_of(branch: Branch) -> list[Any]:
 def code_of(branch: Branch) -> list[Any]:
     """Returns JSON values that change with the code that computes the features."""
     kind = branch.backbone.architecture["kind"]
-    if kind in backbones.KINDS:
-        return [VERSION]
-    return [VERSION, modules_digest(backbones.module_class(kind))]
+    own = "" if kind in backbones.KINDS else user_code.modules_digest(backbones.module_class(kind))
+    return [VERSION, user_code.checkout_digest("features", "models", "data/images"), own]
 
 
 def cached_features(
@@ -71,7 +71,9 @@ def cached_features(
 def _compute(extractor: Extractor, branch: Branch, images: Split) -> archive.Archive:
     start = time.process_time()
     features = extractor.of_split(branch.backbone.variables, images)
-    if not np.isfinite(features).all():
-        _, where = images.read(int(np.isfinite(features).all(axis=1).argmin()))
-        raise UsageError(f"The backbone gives NaN or infinity for {where}. Check its weights.")
+    # The weights too, since XLA's fused ReLU turns NaN into 0 on a CPU.
+    if not all(
+        np.isfinite(a).all() for a in jax.tree.leaves([branch.backbone.variables, features])
+    ):
+        raise UsageError("The backbone's weights or features hold NaN or infinity. Replace it.")
     return archive.Archive({"features": features}, {"cpu_seconds": time.process_time() - start})

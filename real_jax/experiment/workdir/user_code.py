@@ -1,6 +1,7 @@
 """Digests of code, by which a run tells that a stored result is not what it would compute."""
 
 import ast
+import functools
 import hashlib
 import os
 import site
@@ -39,6 +40,7 @@ def own_digest(*parts: str, without: Collection[str] = ()) -> str:
     return _digest(_code_of(path, without) for path in paths)
 
 
+@functools.cache
 def checkout_digest(*parts: str) -> str:
     """Returns `own_digest` where real_jax may have been edited, and "" where it is installed."""
     return "" if _is_within(_OURS, _INSTALLED) else own_digest(*parts)

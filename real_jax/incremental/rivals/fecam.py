@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from real_jax.incremental.heads import Head, Memory, Phase, dot
-from real_jax.incremental.rivals.linear import unit_rows
+from real_jax.incremental.linear import unit_rows
 
 
 class Gaussian(NamedTuple):

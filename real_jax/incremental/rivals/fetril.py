@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from real_jax.incremental.heads import Head, Memory, Phase, add_by_class, linear_scores
-from real_jax.incremental.rivals.linear import class_sums, unit_rows
+from real_jax.incremental.linear import class_sums, unit_rows
 
 _ROWS_AT_ONCE = 4096
 

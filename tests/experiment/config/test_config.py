@@ -5,7 +5,7 @@ import pytest
 from real_jax.cli import main
 from real_jax.experiment.config import checks, load_config, override
 from real_jax.experiment.config.backbone import untrained_backbone
-from real_jax.experiment.config.learners import pooling_of
+from real_jax.experiment.config.methods import pooling_of
 from real_jax.experiment.config.stages import epochs_at_equal_compute, stages_of
 from real_jax.features.branch import Branch
 from real_jax.training import losses

@@ -4,9 +4,9 @@ from scipy.spatial.distance import cdist
 from sklearn.svm import LinearSVC
 
 from real_jax.incremental.rivals.analytic import DualStream, GaussianKernel
+from real_jax.incremental.rivals.baselines import FineTuned, NearestMean
 from real_jax.incremental.rivals.fecam import Mahalanobis
 from real_jax.incremental.rivals.fetril import FeatureTranslation
-from real_jax.incremental.rivals.linear import FineTuned, NearestMean
 from tests.incremental.blobs import BUFFER, FEATURES, LABELS, ONE_HOT, learn, solve, unit
 
 
