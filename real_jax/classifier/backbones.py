@@ -9,7 +9,7 @@ from real_jax.classifier import store
 from real_jax.classifier.model import Model
 from real_jax.classifier.scoring import DEFAULT_WIDTH
 from real_jax.features import feature_map
-from real_jax.models.backbone import digest
+from real_jax.models.backbone import digest, flatten
 from real_jax.models.pretrained import loading
 from real_jax.support.errors import UsageError
 
@@ -62,4 +62,6 @@ def check_same(
 
 
 def _weights_digests(model: Model) -> list[str]:
-    return [digest(branch.backbone.variables) for branch in model.feature_map.branches]
+    """Without a ViT's position embeddings, which are resampled to the size of the views."""
+    weights = (flatten(branch.backbone.variables) for branch in model.feature_map.branches)
+    return [digest({k: w[k] for k in w if k != "params/positions"}) for w in weights]

@@ -84,7 +84,8 @@ def write_embeddings(classifier: Classifier, paths: Collection[str], output: Fol
 
     It never replaces another photo's file, which may be the only means of forgetting that photo.
     """
-    if not (photos := [str(photo) for photo in inputs.list_photos(paths)]):
+    found = map(str, inputs.list_photos(paths))
+    if not (photos := [path for path in found if not path.endswith(inputs.EMBEDDING_SUFFIX)]):
         raise UsageError("There are no photos in those folders.")
     given = (Path(files.locate(path)) for path in paths)
     root = os.path.commonpath([path if path.is_dir() else path.parent for path in given])

@@ -148,7 +148,7 @@ def evaluate(
     known = classifier.snapshot()
     threshold = known.model.threshold if threshold is None else threshold
     labelled = inputs.list_classes(images, classifier.folder)
-    return _evaluate(known, *labelled, threshold, skip_unreadable)
+    return evaluate_photos(known, *labelled, threshold, skip_unreadable)
 
 
 def fit_threshold(
@@ -176,12 +176,15 @@ def fit_threshold(
     fitted = FittedThreshold(None, 0.0, None)
     if reject:
         labelled = inputs.list_classes(images, classifier.folder)
-        fitted = _threshold(_evaluate(known, *labelled, -math.inf, skip_unreadable).results, reject)
+        fitted = choose_threshold(
+            evaluate_photos(known, *labelled, -math.inf, skip_unreadable).results, reject
+        )
     classifier.update(lambda old: dataclasses.replace(old, threshold=fitted.threshold), known)
     return fitted
 
 
-def _threshold(results: Sequence[Result], reject: float) -> FittedThreshold:
+def choose_threshold(results: Sequence[Result], reject: float) -> FittedThreshold:
+    """Returns the threshold that rejects this share of new photos like those of `results`."""
     scores = np.array([result.prediction.score for result in results])
     is_known = np.array([result.label_probability is not None for result in results])
     # A new photo is as likely to fall into each of the n + 1 gaps between n scores.
@@ -198,13 +201,14 @@ def _threshold(results: Sequence[Result], reject: float) -> FittedThreshold:
     return FittedThreshold(threshold, float(percent[is_known].mean()), others)
 
 
-def _evaluate(
+def evaluate_photos(
     known: Snapshot,
     photos: list[inputs.Photo],
     labels: list[ClassName],
     threshold: float | None,
-    skip_unreadable: bool,
+    skip_unreadable: bool = False,
 ) -> Evaluation:
+    """Returns how a model fares on these photos, each of which has one label."""
     scorer, counts = known.scorer, known.model.counts()
     column_of = {name: column for column, name in enumerate(known.classes)}
     names = match_names(labels, known.classes)

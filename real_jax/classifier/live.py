@@ -129,6 +129,11 @@ class Classifier:
         else:
             photos, given = inputs.label_photos(images, labels)
         known = self._stored_or_new()
+        if known.model.first_format == 1:
+            log.info(
+                f"{self.folder} is from release 0.1.0, and sees only the centre of each photo. "
+                "A new model sees all of it, and is more accurate."
+            )
         names, digests = match_names(given, known.classes), set()
 
         def is_new(index: int, example: Example) -> bool:

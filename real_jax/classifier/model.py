@@ -256,8 +256,7 @@ def refusal(reason: str, items: Iterable[str]) -> UsageError:
 
 
 def _add(model: Model, examples: Sequence[Example], names: Sequence[ClassName]) -> Model:
-    added = [name for name in dict.fromkeys(names) if name not in model.classes]
-    columns = (*model.columns, *added)
+    columns = (*model.columns, *set(names).difference(model.classes))
     column_of = {name: column for column, name in enumerate(columns)}
     labels = np.array([column_of[name] for name in names], np.int32)
     bits, checksums = [], []

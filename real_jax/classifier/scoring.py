@@ -11,7 +11,8 @@ from real_jax.classifier.sums import NO_COLUMN, Sums
 from real_jax.incremental import readout
 
 DEFAULT_WIDTH = 4096
-_USUAL_SPREAD = 0.25  # It is assumed until some class has two rows.
+# These two are assumed until some class has two rows.
+_USUAL_SPREAD, _USUAL_SCORE_VARIANCE = 0.25, 0.001
 _SPREAD_RANGE = (0.13, 0.5)  # Near-copies would otherwise drive γ to 0.
 _CLASSES_SAMPLED = 256
 _NEVER = -1e6  # The score of a class that has no rows. Its probability is 0.
@@ -160,8 +161,10 @@ def _sharpness(sums: Sums, gamma: float, weights: np.ndarray, factors: np.ndarra
     """The factor that makes the softmax of the scores calibrated, from the sums alone.
 
     Its inverse, the temperature, has a floor for photos that are unlike any that were learned, and
-    grows with the scores' variance within classes, as in linear discriminant analysis. The
-    constants were fitted to held-out photos, over many sizes and kinds of task.
+    grows with the scores' variance within classes, as in linear discriminant analysis. Small
+    classes understate that variance, and give new photos lower scores, the more so if they are
+    loose. The constants minimise the held-out log loss over tasks of 2 to 100 classes with 2 to
+    100 images each: grocery photos, CIFAR-100 and digits, with strong and with weak features.
     """
     known = np.flatnonzero(factors)
     if len(known) < 2:
@@ -173,7 +176,7 @@ def _sharpness(sums: Sums, gamma: float, weights: np.ndarray, factors: np.ndarra
     # XᵀX W = XᵀY - γ W gives the sum of all squared scores.
     within = energies - gamma * (sampled**2).sum(axis=0) - (1 / counts) @ by_class**2
     own_score = np.mean(factors[sample] * energies / sums.counts[sample])
-    variance = np.mean(within * (factors[sample] / own_score) ** 2) / (_repeats(sums) + 1)
-    variance *= len(known) / (len(known) - 1)
-    floor = 0.043 / (_spread(sums) ** 0.5 * len(known) ** 0.1)
-    return float(1 / (floor + 13 * variance / counts.mean() ** 0.25) / own_score)
+    within = np.mean(within * (factors[sample] / own_score) ** 2) * len(known) / (len(known) - 1)
+    variance, size = (within + _USUAL_SCORE_VARIANCE) / (_repeats(sums) + 1), max(counts.mean(), 1)
+    temperature = 0.11 / len(known) ** 0.1 + 2.3 * variance * (1 + 16 / size)
+    return float((1 + 8 * _spread(sums) ** 2 / size) / (temperature * own_score))

@@ -8,12 +8,14 @@ import shutil
 import subprocess
 import sys
 import unicodedata
+from pathlib import Path
 
 import pytest
 from PIL import Image
 
 import real_jax
 from real_jax.features import feature_map
+from real_jax.features.views import DETAILS
 from tests.classifier.samples import content, photo, tiny_feature_map, write_classes
 
 
@@ -287,3 +289,14 @@ def test_one_command_fits_unknown(command, tmp_path, shop):
     assert " unknown " not in command("predict", shop, folder / "yellow", "--threshold=-9").out
     command("threshold", shop, folder, "--reject", "0")
     assert real_jax.info(shop)["threshold"] is None
+
+
+def test_the_backbone_may_be_named_again_but_no_other_detail(command, tmp_path, monday):
+    weights = Path(__file__).parents[1] / "models" / "fixtures" / "tiny-dinov2"
+    for options in (["--detail=low"], [], ["--detail=low"]):
+        command("learn", "new", monday, "--backbone", weights, *options)
+    for detail in DETAILS.keys() - {"low"}:
+        refused = command(
+            "learn", "new", monday, "--backbone", weights, "--detail", detail, status=2
+        )
+        assert "not those that it holds" in refused.err

@@ -39,6 +39,22 @@ def test_the_version_1_model_predicts_learns_and_forgets(tmp_path, monday, tuesd
     assert real_jax.info(model)["retired_images"] == 3
 
 
+def test_the_version_2_model_predicts_learns_and_forgets(tmp_path, monday, tuesday):
+    """Never regenerate this fixture or its embedding. It is like that of version 1."""
+    model = shutil.copytree(FIXTURES / "model-v2", tmp_path / "model")
+    classifier = real_jax.Classifier(model)
+    red, blue = classifier.predict([photo("red", 9), photo("blue", 9)], top_k=2)
+    assert (red.label, blue.label) == ("red", None)  # It has a threshold.
+    assert dict(blue.top) == pytest.approx({"green": 0.78175, "red": 0.21191}, abs=1e-4)
+    assert classifier.learn(tuesday).after == {"blue": 2, "green": 5, "red": 3}
+    classifier.forget(tuesday)
+    assert content(model).items() >= content(FIXTURES / "model-v2").items()
+    assert classifier.forget(FIXTURES / "red-0.embedding").after == {"green": 3, "red": 2}
+    assert real_jax.info(model)["retired_images"] == 3
+    classifier.forget([photo("yellow", seed) for seed in range(3)])
+    assert real_jax.info(model)["retired_images"] == 0
+
+
 def test_the_files_hold_what_the_docs_list(shop):
     arrays, description = archive.load(shop / store.FILE_NAME)
     page = (Path(__file__).parents[2] / "docs" / "model-format.md").read_text("utf-8")
