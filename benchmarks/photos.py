@@ -1,10 +1,8 @@
 """The figures of docs/classifier.md.
 
-python -m benchmarks.photos defaults CIFAR100_FOLDER   # on held-out training images
-python -m benchmarks.photos accuracy CIFAR100_FOLDER   # on the test split
-python -m benchmarks.photos uneven CIFAR100_FOLDER     # likewise
-python -m benchmarks.photos parity JPEG_FOLDER         # needs torch, timm and transformers
-python -m benchmarks.photos embedding JPEG_FOLDER      # likewise
+python -m benchmarks.photos defaults DATA     # DATA holds grocery/ and cifar100/; no test split
+python -m benchmarks.photos accuracy DATA     # on grocery's test split
+python -m benchmarks.photos live JPEG_FOLDER  # an open Classifier, and the estimator
 python -m benchmarks.photos commands JPEG_FOLDER
 python -m benchmarks.photos memory CIFAR100_FOLDER
 """
@@ -16,9 +14,7 @@ from pathlib import Path
 MODULE_OF = {
     "defaults": "photos_accuracy",
     "accuracy": "photos_accuracy",
-    "uneven": "photos_accuracy",
-    "parity": "photos_torch",
-    "embedding": "photos_torch",
+    "live": "photos_live",
     "commands": "photos_commands",
     "memory": "photos_commands",
 }

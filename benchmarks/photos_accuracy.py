@@ -1,175 +1,121 @@
-"""Accuracy with the default backbone on CIFAR-100 folders, from features that are made once."""
+"""Accuracy, calibration and wrong labels with the default backbone, from features made once."""
 
+import dataclasses
 import functools
+import hashlib
 from pathlib import Path
 
 import numpy as np
-from etils import epath
 
 from benchmarks.timing import print_table
-from real_jax import analytic
-from real_jax.classifier import class_statistics, inputs
+from real_jax.classifier import backbones, evaluation
 from real_jax.classifier import model as models
-from real_jax.classifier.embedding import Embedder
-from real_jax.classifier.model import Example, Model
-from real_jax.data.images import photos
+from real_jax.classifier.embedding import Reader
+from real_jax.classifier.ledger import Example
+from real_jax.classifier.live import Snapshot
+from real_jax.data.images import listing
 
-IMAGES_A_CLASS = {"train": 80, "test": 100}
-HELD_OUT = 20
-
-Classes = list[list[Example]]
+Labelled = tuple[np.ndarray, np.ndarray]  # Features and labels.
 
 
 @functools.cache
-def empty_model() -> Model:
-    return models.empty(*inputs.open_feature_map(inputs.DEFAULT_BACKBONE))
+def empty_model() -> Snapshot:
+    model = backbones.empty_model(None, None, ())
+    return Snapshot(model, Reader(model), None)
 
 
-def embedded(root: Path, scratch: Path, split: str, sample: int = 0) -> Classes:
-    """The first images of each class by name, or a seeded random sample of them."""
-    embedder, classes = Embedder(empty_model().feature_map), []
-    rng = np.random.default_rng(0)
-    for name, paths in photos.find_classes(epath.Path(root / split)).items():
-        cache = scratch / "features" / f"{split}{sample or ''}" / f"{name}.npz"
-        paths = (
-            rng.permutation(paths)[:sample].tolist() if sample else paths[: IMAGES_A_CLASS[split]]
-        )
+def embedded(folder: Path, scratch: Path, part: slice, shuffle: bool = False) -> Labelled:
+    """A part of each class's photos, by name or in a seeded random order."""
+    groups = []
+    for label, (name, paths) in enumerate(listing.list_classes(folder)[0].items()):
+        chosen = (np.random.RandomState(label).permutation(paths).tolist() if shuffle else paths)[
+            part
+        ]
+        cache = scratch / f"{folder.parent.name}-{folder.name}-{part.start}-{part.stop}/{name}.npy"
         if not cache.exists():
-            _, hashes, features = zip(*embedder.all_or_none(paths, False).values(), strict=True)
-            cache.parent.mkdir(parents=True, exist_ok=True)
-            np.savez(cache, features=features, hashes=np.array(hashes, np.uint64))
-        with np.load(cache) as arrays:
-            classes.append(list(map(Example, paths, arrays["hashes"].tolist(), arrays["features"])))
-    return classes
+            examples = empty_model().reader.read_all(chosen, skip_unreadable=False)
+            cache.parent.mkdir(exist_ok=True)
+            np.save(cache, [example.features for example in examples.values()])
+        groups.append(np.load(cache))
+    return np.concatenate(groups), np.repeat(np.arange(len(groups)), [*map(len, groups)])
 
 
-def training_images(root: Path, scratch: Path, sample: int = 0) -> Classes:
-    """Without the later copy of an image that is in two classes, which `learn` would refuse."""
-    classes = embedded(root, scratch, "train", sample)
-    by_place = sorted((pair for group in classes for pair in enumerate(group)), key=lambda p: -p[0])
-    earliest = {example.hash: example for _, example in by_place}
-    return [
-        [example for example in group if earliest[example.hash] is example] for group in classes
-    ]
+def first(labelled: Labelled, count: int) -> Labelled:
+    features, labels = labelled
+    rows = np.concatenate([np.flatnonzero(labels == label)[:count] for label in np.unique(labels)])
+    return features[rows], labels[rows]
 
 
-def stacked(classes: Classes) -> tuple[np.ndarray, np.ndarray]:
-    labels = np.repeat(np.arange(len(classes)), [len(group) for group in classes])
-    return np.stack([example.features for group in classes for example in group]), labels
+def as_examples(features: np.ndarray) -> list[Example]:
+    return [Example("", hashlib.sha256(row.tobytes()).digest(), row) for row in features]
 
 
-def learned(classes: Classes, model: Model | None = None, first_label: int = 0) -> Model:
-    examples = [example for group in classes for example in group]
-    return models.learn(model or empty_model(), examples, stacked(classes)[1] + first_label)
+def learned(features: np.ndarray, labels: np.ndarray) -> Snapshot:
+    model, _ = models.learn(empty_model().model, as_examples(features), labels)
+    return dataclasses.replace(empty_model(), model=model)
 
 
-def scores(model: Model, features: np.ndarray, gamma: float | None = None) -> np.ndarray:
-    """With the columns in the order of the labels."""
-    weights = class_statistics.solve(model.statistics, gamma)[:, np.argsort(model.ledger.classes)]
-    return class_statistics.scores(weights, model.feature_map.buffer, features)
+def with_share(known: Snapshot, share: float) -> Snapshot:
+    ridge = dataclasses.replace(known.model.ridge, gamma_share=share)
+    return dataclasses.replace(known, model=dataclasses.replace(known.model, ridge=ridge))
 
 
-def class_mean_predictions(train: Classes, features: np.ndarray) -> list[np.ndarray]:
-    """By cosine to the mean, by cosine to the mean direction, and by distance to the mean."""
-
-    def unit(rows: np.ndarray) -> np.ndarray:
-        return rows / np.linalg.norm(rows, axis=1, keepdims=True)
-
-    groups = [stacked([group])[0] for group in train]
-    means = np.stack([rows.mean(axis=0) for rows in groups])
-    directions = np.stack([unit(rows).mean(axis=0) for rows in groups])
-    closeness = features @ means.T - (means**2).sum(axis=1) / 2
-    return [
-        s.argmax(1) for s in (features @ unit(means).T, features @ unit(directions).T, closeness)
-    ]
+def evaluated(known: Snapshot, features: np.ndarray, labels: np.ndarray) -> evaluation.Evaluation:
+    embeddings = [*map(known.reader.encode, as_examples(features))]
+    return evaluation.evaluate_photos(known, embeddings, labels.tolist(), -np.inf)
 
 
-def percent(hits: np.ndarray) -> float:
-    return 100 * float(np.mean(hits))
+def calibration_error(evaluated: evaluation.Evaluation) -> float:
+    """The mean gap between probability and accuracy, over 15 equal bins."""
+    probabilities = np.array([result.prediction.probability for result in evaluated.results])
+    excess = probabilities - [result.is_right for result in evaluated.results]
+    bins = (15 * probabilities).astype(int).clip(max=14)
+    return float(np.abs(np.bincount(bins, excess)).sum() / len(bins))
 
 
-def first(classes: Classes, count: int) -> Classes:
-    return [group[:count] for group in classes]
+def swaps_found(features: np.ndarray, labels: np.ndarray) -> float:
+    """With 5% of the labels swapped, the percentage of those among the first 10% flagged."""
+    random, count = np.random.default_rng(0), labels.max() + 1
+    is_swapped = random.permutation(len(labels)) < len(labels) // 20
+    given = (labels + is_swapped * random.integers(1, count, len(labels))) % count
+    found = evaluated(learned(features, given), features, given)
+    swapped = {empty_model().reader.encode(e) for e in as_examples(features[is_swapped])}
+    flagged = {result.photo for result in found.suspects[: len(labels) // 10]}
+    return 100 * len(swapped & flagged) / len(swapped)
 
 
-def draw_uneven(train: Classes, draw: int) -> tuple[Classes, np.ndarray]:
-    """30 classes of 3 random images beside 70 of 20, and which classes are small."""
-    random = np.random.default_rng(draw)
-    is_small = random.permutation(len(train)) < 30
-    return [
-        [group[i] for i in random.permutation(len(group))[: 3 if small else 20]]
-        for group, small in zip(train, is_small, strict=True)
-    ], is_small
+def rejected(train: Labelled, held_out: Labelled) -> tuple[float, float]:
+    """With every other class learned, and a 5% threshold fitted on the learned photos."""
+    half = tuple(array[train[1] % 2 == 0] for array in train)
+    known = learned(*half)
+    threshold = evaluation.choose_threshold(evaluated(known, *half).results, 0.05).threshold
+    is_rejected = known.scores(as_examples(held_out[0])).max(axis=1) < threshold
+    return tuple(100 * is_rejected[held_out[1] % 2 == rest].mean() for rest in (0, 1))
 
 
-def defaults(root: Path, scratch: Path) -> None:
-    """Gamma as a multiple of the mean squared row norm, and what a threshold does."""
-    classes = training_images(root, scratch)
-    train = first(classes, -HELD_OUT)
-    features, labels = stacked([group[-HELD_OUT:] for group in classes])
-    multiples = (0.1, 0.3, 1, 3, 10)
-
-    def hits_by_gamma(chosen: Classes) -> list[np.ndarray]:
-        model = learned(chosen)
-        norm = analytic.mean_square_norm(model.statistics)
-        return [scores(model, features, norm * m).argmax(axis=1) == labels for m in multiples]
-
-    rows = []
-    for count in (2, 5, 20, 60):
-        rivals = class_mean_predictions(first(train, count), features)
-        best_rival = max(percent(rival == labels) for rival in rivals)
-        rows.append([count, *map(percent, hits_by_gamma(first(train, count))), best_rival])
-    chosen, is_small = draw_uneven(train, 0)
-    hits = hits_by_gamma(chosen)
-    for name, group in (("3, beside 20", is_small[labels]), ("20, beside 3", ~is_small[labels])):
-        rows.append([name, *(percent(h[group]) for h in hits), ""])
-    print_table(["images a class", *(f"{m} m" for m in multiples), "class mean"], rows)
-
-    rows, thresholds = [], (0.3, 0.4, 0.5, 0.6)
-    for num_classes, count in ((10, 5), (10, 20), (10, 60), (50, 5), (50, 20), (50, 60)):
-        best = scores(learned(first(train[:num_classes], count)), features).max(axis=1)
-        known, others = best[labels < num_classes], best[labels >= num_classes]
-        cells = (f"{percent(known < t):.0f} / {percent(others < t):.0f}" for t in thresholds)
-        rows.append([num_classes, count, float(np.median(known)), *cells])
-    print('Percent answered "unknown", of learned classes / of others:')
-    print_table(["classes", "images a class", "median score", *map(str, thresholds)], rows)
+def defaults(data: Path, scratch: Path) -> None:
+    """On grocery's validation split, and on CIFAR-100 training images that were not learned."""
+    grocery, cifar = data / "grocery", data / "cifar100" / "train"
+    sets = {
+        "Grocery": [embedded(grocery / split, scratch, slice(None)) for split in ("train", "val")],
+        "CIFAR-100": [embedded(cifar, scratch, slice(*p), True) for p in ((20,), (20, 30))],
+    }
+    shares, rows = (0.01, 0.03, 0.1, 0.3, 1, 3), []
+    for name, (photos, held_out) in sets.items():
+        for count in (2, 5, 10, 20):
+            known = learned(*(train := first(photos, count)))
+            result = evaluated(known, *held_out)
+            best = max(evaluated(with_share(known, share), *held_out).top1 for share in shares)
+            checks = [swaps_found(*train), *rejected(train, held_out)]
+            rows.append([name, count, result.top1, best, calibration_error(result), *checks])
+    header = ["data", "photos a class", "top-1", "at the best γ", "calibration error"]
+    print_table([*header, "swaps found", "known rejected", "others rejected"], rows)
 
 
-def accuracy(root: Path, scratch: Path) -> None:
-    train = training_images(root, scratch)
-    features, labels = stacked(embedded(root, scratch, "test"))
-
-    rows = []
-    for count in (2, 5, 20, 35, 41, 47, 80):
-        ours = scores(learned(first(train, count)), features).argmax(axis=1)
-        rivals = class_mean_predictions(first(train, count), features)
-        rows.append([count, *(f"{percent(p == labels):.2f}" for p in (ours, *rivals))])
-    print_table(
-        ["images a class", "ours", "mean, cosine", "mean direction", "mean, distance"], rows
-    )
-
-
-def uneven(root: Path, scratch: Path) -> None:
-    """From 20 random images a class: all of them in ten calls, then some classes cut to 3."""
-    train = training_images(root, scratch, sample=20)
-    features, labels = stacked(embedded(root, scratch, "test"))
-    model = empty_model()
-    for start in np.random.default_rng(0).permutation(range(0, len(train), 10)):
-        model = learned(first(train[start : start + 10], 20), model, start)
-    at_once, in_ten = scores(learned(first(train, 20)), features), scores(model, features)
-    rival = max(percent(p == labels) for p in class_mean_predictions(train, features))
-    print(f"Top-1 {percent(at_once.argmax(axis=1) == labels):.2f}; nearest class mean {rival:.2f}")
-    changed = (at_once.argmax(axis=1) != in_ten.argmax(axis=1)).sum()
-    largest = np.abs(at_once - in_ten).max()
-    print(f"Ten calls against one: {changed} predictions differ; scores by {largest:.0e} at most\n")
-
-    draws = []
-    for draw in range(5):
-        chosen, is_small = draw_uneven(train, draw)
-        ours = scores(learned(chosen), features).argmax(axis=1)
-        hits = (p == labels for p in (ours, class_mean_predictions(chosen, features)[0]))
-        draws.append([percent(h[g]) for h in hits for g in (is_small[labels], ~is_small[labels])])
-    print_table(
-        ["draw", "small", "large", "small, class mean", "large, class mean"],
-        [*([i, *row] for i, row in enumerate(draws)), ["mean", *np.mean(draws, axis=0)]],
-    )
+def accuracy(data: Path, scratch: Path) -> None:
+    """On grocery's test split."""
+    photos = embedded(data / "grocery" / "train", scratch, slice(0, 10))
+    test = embedded(data / "grocery" / "test", scratch, slice(0, None))
+    results = {count: evaluated(learned(*first(photos, count)), *test) for count in (2, 5, 10)}
+    rows = ([count, result.top1, calibration_error(result)] for count, result in results.items())
+    print_table(["photos a class", "top-1", "calibration error"], rows)

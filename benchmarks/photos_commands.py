@@ -14,6 +14,7 @@ from PIL import Image
 
 from benchmarks.timing import print_table
 from real_jax.classifier import inputs
+from real_jax.classifier.backbones import empty_model
 from real_jax.features import feature_map
 from real_jax.models import backbone as backbones
 
@@ -58,21 +59,21 @@ def commands(folder: Path, scratch: Path) -> None:
 
 def memory(root: Path, scratch: Path) -> None:
     """With the default's image size, feature size and width, but a backbone that costs nothing."""
-    default, _ = inputs.open_feature_map(inputs.DEFAULT_BACKBONE)
-    architecture = {"kind": "vit", "patch": 56, "width": len(default.buffer), "depth": 1}
-    pixels = np.zeros((1, 224, 224, 3), np.float32)
+    default = empty_model(None, None, ()).feature_map
+    (branch,) = default.branches
+    architecture = {"kind": "vit", "patch": 70, "width": len(default.buffer), "depth": 1}
+    pixels = np.zeros((1, *[branch.backbone.preprocessing.size] * 2, 3), np.float32)
     variables = backbones.build(architecture).init(jax.random.key(0), pixels, False)
-    light = dataclasses.replace(default.backbone, architecture=architecture, variables=variables)
-    # CIFAR-100 has a few images in two classes, which `learn` refuses.
-    paths = [*inputs.list_photos(root / "test"), *inputs.list_photos(root / "train" / "apple")]
-    distinct = list({Image.open(path).tobytes(): path for path in paths}.values())
-    rows = []
+    light = dataclasses.replace(branch.backbone, architecture=architecture, variables=variables)
+    paths, rows = inputs.list_photos(root / "test"), []
     for count in (1000, 10000):
         with tempfile.TemporaryDirectory(dir=scratch) as name:
             work = Path(name)
-            mapping = dataclasses.replace(default, backbone=light)
+            mapping = dataclasses.replace(
+                default, branches=(dataclasses.replace(branch, backbone=light),)
+            )
             feature_map.save(work / "run" / feature_map.FILE_NAME, mapping)
-            for path in distinct[:count]:
+            for path in paths[:count]:
                 link = work / "photos" / Path(path).parent.name / Path(path).name
                 link.parent.mkdir(parents=True, exist_ok=True)
                 link.symlink_to(Path(path).resolve())
