@@ -75,6 +75,11 @@ def test_what_lies_under_transparency_does_not_count():
     np.testing.assert_array_equal(decoded(Image.fromarray(cutout), "PNG"), wanted)
 
 
+def test_a_phones_jpeg_with_a_second_picture_gives_the_first():
+    found = decoded(CLEAN, "MPO", save_all=True, append_images=[CLEAN.rotate(180)])
+    np.testing.assert_array_equal(found, decoded(CLEAN, "JPEG"))
+
+
 @pytest.mark.parametrize("form", ["TIFF", "PNG", "WEBP"])
 def test_the_first_frame_is_the_photo(form):
     options = {"save_all": True, "append_images": [CLEAN.rotate(180)], "lossless": True}
@@ -180,13 +185,19 @@ def test_an_srgb_or_unusable_profile_changes_nothing(image, profile):
     np.testing.assert_array_equal(decoded(image, "PNG", icc_profile=profile), image.convert("RGB"))
 
 
-def test_a_mistyped_exif_field_does_not_stop_the_turn():
-    fields = [(274, 3, 1, b"\x06"), (282, 2, 3, b"72")]  # Turned; the resolution is text.
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("kind", range(14))
+def test_a_mistyped_exif_field_does_not_stop_the_turn(kind):
+    fields = [(274, 3, 1, b"\x06"), (282, kind, 3, b"72")]  # The orientation and the resolution.
     packed = b"".join(struct.pack("<HHI4s", *field) for field in fields)
     exif = b"Exif\0\0II*\0\x08\0\0\0\x02\0" + packed + bytes(4)
     upright = photos.load(encoded(CLEAN, "JPEG", exif=exif))
     assert upright.size == photos.load(upright).size == (40, 48)
-    assert photos.load(encoded(CLEAN, "PNG", exif=b"Exif\0\0no TIFF here")).size == CLEAN.size
+
+
+@pytest.mark.parametrize("exif", [b"no TIFF here", b"II*\0"])
+def test_unreadable_exif_is_passed_over(exif):
+    np.testing.assert_array_equal(decoded(CLEAN, "PNG", exif=b"Exif\0\0" + exif), CLEAN)
 
 
 def test_only_a_jpeg_that_needs_no_correction_is_plain():

@@ -10,7 +10,7 @@ import threading
 from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import Image, PngImagePlugin
+from PIL import Image, JpegImagePlugin, PngImagePlugin
 
 from real_jax.data.images import pixels
 from real_jax.support.errors import UsageError
@@ -26,7 +26,7 @@ MAX_ASPECT_RATIO = 100  # Resizing the shorter side multiplies the longer one to
 _MAX_PROFILE_BYTES = 2**25
 _TOO_LARGE = f"it has more than {MAX_PIXELS // 10**6} megapixels"
 # Pillow's other readers include some that start programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM", "HEIF")
+_FORMATS = ("PHOTO_JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "AVIF", "PPM", "HEIF")
 _PILLOW_LIMITS = threading.Lock()
 
 
@@ -148,10 +148,15 @@ def _restore_bits(image: Image.Image, file: BinaryIO) -> None:
 
 def _cause(error: Exception, where: str) -> str:
     if not isinstance(error, Image.UnidentifiedImageError):
-        return f"{getattr(error, 'strerror', None) or error!s:.200}".strip().rstrip(".")
+        return f"{getattr(error, 'strerror', None) or error!s:.200}".strip(" \n.") or repr(error)
     if where.lower().endswith(_HEIC_SUFFIXES) and "HEIF" not in _formats():
         return "HEIC needs the extra real_jax[heic]"
     return "it is damaged, or in no supported format"
+
+
+class _Jpeg(JpegImagePlugin.JpegImageFile):
+    def _read_dpi_from_exif(self) -> None:
+        """We need no resolution, and Pillow refuses the whole file if that field is mistyped."""
 
 
 @functools.cache
@@ -159,4 +164,5 @@ def _formats() -> list[str]:
     if importlib.util.find_spec("pillow_heif"):
         importlib.import_module("pillow_heif").register_heif_opener()
     Image.init()
+    Image.register_open("PHOTO_JPEG", _Jpeg, Image.OPEN["JPEG"][1])
     return [name for name in _FORMATS if name in Image.OPEN]

@@ -74,7 +74,7 @@ def _turn(image: Image.Image) -> Image.Transpose | None:
     """`ImageOps.exif_transpose` also rewrites the EXIF, and fails on any mistyped field."""
     try:
         return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except (SyntaxError, ValueError):  # EXIF that is no EXIF, which viewers pass over too.
+    except Exception:  # Damaged EXIF raises many kinds, and viewers pass over it too.
         return None
 
 
