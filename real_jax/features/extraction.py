@@ -51,7 +51,7 @@ class Extractor:
         starts = range(0, len(split), self._batch_size)
         rows = [self._padded_rows(start, len(split)) for start in starts]
         batches = fitting.load_batches(split, rows, self._preprocessing)
-        parts = []
+        variables, parts = devices.replicate(variables), []
         with progress("features", len(split)) as bar:
             for start, features in zip(starts, self._overlapped(variables, batches), strict=True):
                 parts.append(features)
@@ -60,7 +60,10 @@ class Extractor:
         return np.array(by_batch.reshape(-1, by_batch.shape[-1])[: len(split)])
 
     def of_stream(self, variables: Any, images: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        """Yields the features, [dim], of each image, [size, size, 3]. It is for a single host."""
+        """Yields the features, [dim], of each image, [size, size, 3].
+
+        It is for a single host, and takes the variables as `devices.replicate` returns them.
+        """
         size, remaining = self._batch_size, iter(images)
         counts: collections.deque[int] = collections.deque()
 
@@ -78,7 +81,6 @@ class Extractor:
 
     def _overlapped(self, variables: Any, batches: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """Fetches each result one batch late, so that loading and the devices overlap."""
-        variables = devices.replicate(variables)
         pending = []
         for images in batches:
             pending.append(self._embed(variables, images))
