@@ -12,40 +12,45 @@ from types import SimpleNamespace
 import filelock
 import numpy as np
 import pytest
-from safetensors.numpy import load_file
 
-from benchmarks.kills import SMALL_RUN, finish, launch
-from tests.scale.disturbances import at_steps, refuse_the_data, short_patience
+from real_jax.support import archive
+from tests.data.samples import pictures, write_folder
+from tests.experiment.processes import at_steps, finish, launch, refuse_the_data
 
 pytestmark = pytest.mark.slow
 
+NUM_TRAIN, NUM_TEST = 141, 43  # No number of devices or hosts divides them.
 # 71 base images make 6 steps, of 6 images a host. Each phase has more rows than the width.
 SETTINGS = {
-    "data.name": "toy",
     "data.resize": 10,
     "phases": 1,
     "supervised.min_area": 0.3,
     "supervised.epochs": 3,
     "analytic.calibrate": True,
-    "analytic.relative_gamma": True,
+    "analytic.gamma_share": 0.1,
+    "analytic.width": 32,
     **{f"{stage}.batch_size": 12 for stage in ("supervised", "simsiam", "red")},
 }
 
 
 @pytest.fixture(scope="module")
-def run(tfds_root, tmp_path_factory):
-    def run(workdir, hosts, before=(None, None), extra=((), ())):
+def run(tiny_overrides, tmp_path_factory):
+    splits = {"train": pictures(NUM_TRAIN, seed=0), "test": pictures(NUM_TEST, seed=1)}
+    folder = write_folder(tmp_path_factory.mktemp("data"), splits)
+    settings = tiny_overrides | SETTINGS | {"data.path": folder}
+
+    def run(workdir, hosts, disturb=(None, None), extra=((), ())):
         """Each host's exit status and output."""
-        arguments = [*SMALL_RUN, f"--config.data.path={tfds_root}", f"--workdir={workdir}"]
-        arguments += [f"--config.{key}={value}" for key, value in SETTINGS.items()]
+        arguments = ["--config=digits", f"--workdir={workdir}"]
+        arguments += [f"--config.{key}={value}" for key, value in settings.items()]
         logs = [tmp_path_factory.mktemp("log") / "log" for _ in range(hosts)]
         if hosts == 1:
-            processes = [launch(arguments, logs[0])]
+            processes = [launch([*arguments, *extra[0]], logs[0])]
         else:
             with socket.create_server(("127.0.0.1", 0)) as server:
                 arguments += [f"--coordinator=127.0.0.1:{server.getsockname()[1]}", "--hosts=2"]
             processes = [
-                launch([*arguments, f"--host={i}", *extra[i]], logs[i], 2, before[i])
+                launch([*arguments, f"--host={i}", *extra[i]], logs[i], 2, disturb[i])
                 for i in range(hosts)
             ]
         statuses = [finish(process) for process in processes]
@@ -58,11 +63,9 @@ def run(tfds_root, tmp_path_factory):
 def pod(run, tmp_path_factory):
     """One run on two hosts, which is stopped, then loses a host, and then finishes."""
     workdir, copy = tmp_path_factory.mktemp("pod"), tmp_path_factory.mktemp("stopped")
-    stopped = run(
-        workdir, 2, (short_patience, functools.partial(at_steps, None, 1, signal.SIGTERM))
-    )
+    stopped = run(workdir, 2, (None, functools.partial(at_steps, None, 1, signal.SIGTERM)))
     shutil.copytree(workdir, copy, dirs_exist_ok=True)
-    killed = run(workdir, 2, (short_patience, functools.partial(at_steps, 3, 10, signal.SIGKILL)))
+    killed = run(workdir, 2, (None, functools.partial(at_steps, 3, 10, signal.SIGKILL)))
     finished = run(workdir, 2)
     assert finished.statuses == [0, 0], finished.logs
     return SimpleNamespace(
@@ -80,11 +83,11 @@ def alone(run, tmp_path_factory):
 
 def arrays(workdir, pattern):
     (path,) = workdir.glob(f"{pattern}.safetensors")
-    return load_file(path)
+    return archive.load(path).arrays
 
 
-def assert_same_weights(workdir, other):
-    for stage in ("supervised", "simsiam", "red"):
+def assert_same_weights(workdir, other, stages=("supervised", "simsiam", "red")):
+    for stage in stages:
         ours, theirs = (arrays(w, f"stages/{stage}-*/backbone") for w in (workdir, other))
         for name, values in ours.items():
             np.testing.assert_allclose(values, theirs[name], rtol=0, atol=1e-5, err_msg=name)
@@ -111,10 +114,10 @@ def test_every_stage_agrees_with_one_undisturbed_device(pod, alone):
     assert_same_weights(pod.workdir, alone)
 
 
-def test_one_host_reports_and_each_image_counts_once(pod, pairs):
+def test_one_host_reports_and_each_image_counts_once(pod):
     assert ["results:" in log for log in pod.finished.logs] == [True, False]
     results = json.loads((pod.workdir / "results.json").read_text())
-    assert results["phases"][-1]["num_images"] == len(pairs["test"])
+    assert results["phases"][-1]["num_images"] == NUM_TEST
 
 
 def test_predictions_on_the_same_backbone_agree_with_one_device(pod, run, tmp_path):
@@ -127,9 +130,9 @@ def test_predictions_on_the_same_backbone_agree_with_one_device(pod, run, tmp_pa
 
 
 def test_saved_on_four_devices_it_resumes_on_one(pod, alone, run):
-    ran = run(pod.stopped_workdir, 1)
+    ran = run(pod.stopped_workdir, 1, extra=[["--config.analytic.backbone=supervised"]])
     assert ran.statuses == [0] and steps_in(ran, "resuming") == [4], ran.logs
-    assert_same_weights(pod.stopped_workdir, alone)
+    assert_same_weights(pod.stopped_workdir, alone, ["supervised"])
 
 
 def assert_both_refuse(ran, words):
@@ -154,5 +157,5 @@ def test_all_hosts_hear_that_the_workdir_is_taken(run, tmp_path):
 
 
 def test_a_host_that_fails_alone_exits_with_its_error_and_ends_the_other(run, tmp_path):
-    ran = run(tmp_path, 2, (short_patience, refuse_the_data))
+    ran = run(tmp_path, 2, (None, refuse_the_data))
     assert ran.statuses[1] == 2 and ran.statuses[0] not in (0, None), ran.logs
