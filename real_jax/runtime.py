@@ -1,4 +1,4 @@
-"""Process-wide settings that make a CPU faster. The command line makes them; imports do not."""
+"""Process-wide settings of JAX. The command line makes them; imports do not."""
 
 import os
 
@@ -38,6 +38,7 @@ def use_cpu_cores(batch_size: int) -> None:
 
 
 def use_compilation_cache() -> None:
+    """Keeps compiled programs in the user's cache folder, unless JAX was given another."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
         folder = platformdirs.user_cache_path("real_jax") / "compiled"
         jax.config.update("jax_compilation_cache_dir", str(folder))

@@ -17,13 +17,18 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
         "--edited",
         choices=("rerun", "reuse"),
         default="ask",
-        help="what to do with a stage whose loss or model was edited since it was trained",
+        help="what to do with a stage whose code was edited since it was trained",
     )
     parser.set_defaults(overrides=[])
     hosts.add_options(parser)
 
 
 def parse_overrides(arguments: list[str]) -> dict[str, str]:
+    """Returns the text of each `--config.KEY=VALUE`.
+
+    ml_collections' own flags would read `--config.data.flip false` as true, and can set neither a
+    key to None nor a list to empty.
+    """
     overrides, remaining = {}, iter(arguments)
     for argument in remaining:
         key, equals, value = argument.removeprefix("--config.").partition("=")

@@ -1,13 +1,15 @@
 """Gathering workdirs' results into a report."""
 
-from collections.abc import Sequence
-from typing import Any
+import collections
+from collections.abc import Mapping, Sequence
 
 from etils import epath
+from matplotlib.figure import Figure
 
-from real_jax.report import figures, summaries, tables
+from real_jax.report import figures, naming, records, summaries, tables
 from real_jax.report.page import Section, page
-from real_jax.report.summaries import Groups, Results
+from real_jax.report.records import Results, StudyRecord
+from real_jax.report.rows import REPEATED_KEYS, Row, overview_rows, study_rows
 from real_jax.support import files
 from real_jax.support.errors import UsageError
 
@@ -15,87 +17,109 @@ _TABLE_FORMS = {"md": tables.markdown, "csv": tables.comma_separated, "tex": tab
 
 
 def write_report(
-    workdirs: Sequence[epath.PathLike], out: epath.PathLike | None = None
+    workdirs: Sequence[epath.PathLike],
+    out: epath.PathLike | None = None,
+    renamed: Mapping[str, str] | None = None,
 ) -> epath.Path:
-    """Writes the page, its tables and its figures into `out`, or the first workdir's `report/`."""
-    paths = list(dict.fromkeys(epath.Path(workdir).expanduser() for workdir in workdirs))
+    """Writes a page on the workdirs, with its tables and figures, and returns the page's path.
+
+    Args:
+        workdirs: Each holds at least one finished run.
+        out: The folder to write to. By default it is `report/` in the first workdir.
+        renamed: New names for methods, workdirs and rows of studies, and for rows of the table of
+            all runs by their numbers.
+    """
+    paths = list(dict.fromkeys(map(files.locate, workdirs)))
     names = [path.name for path in paths]
     names = names if len(set(names) - {""}) == len(names) else [str(path) for path in paths]
-    variants = {name: _variants(path) for name, path in zip(names, paths, strict=True)}
-    sections = _overview(variants)
+    runs = {name: records.read_runs(path) for name, path in zip(names, paths, strict=True)}
+    studies = {}
     for number, (name, path) in enumerate(zip(names, paths, strict=True), 1):
-        for record in sorted((path / "studies").glob("*.json")):
-            study = files.read_json(record)
-            if len(paths) > 1:
-                study |= {
-                    "name": f"{study['name']}-{number}",
-                    "title": f"{study['title']} ({name})",
-                }
-            sections.append(_study_section(study))
+        for file in sorted((path / "studies").glob("*.json"), key=lambda p: p.stem):
+            study = records.read_study(file)
+            remarks = [name] * (len(paths) > 1) + [f"earlier: {file.name}"] * ("." in file.stem)
+            study["title"] += f" ({', '.join(remarks)})" * bool(remarks)
+            studies[file.stem + f"-{number}" * (len(paths) > 1)] = study
+    renamed = renamed or {}
+    _check_names(renamed, runs, list(studies.values()))
 
-    folder = paths[0] / "report" if out is None else epath.Path(out).expanduser()
+    sections = _overview(runs, renamed)
+    for name, study in studies.items():
+        sections += _study_sections(name, study, renamed)
+    folder = paths[0] / "report" if out is None else files.locate(out)
     for section in sections:
         for suffix, render in _TABLE_FORMS.items():
             files.write_whole(folder / f"{section.name}.{suffix}", render(section.table).encode())
-        for name, png in section.figures.items():
-            files.write_whole(folder / f"{section.name}-{name}.png", png)
-    files.write_whole(folder / "report.html", page(f"REAL: {', '.join(names)}", sections).encode())
+        for name, forms in section.figures.items():
+            for suffix, content in forms.items():
+                files.write_whole(folder / f"{section.name}-{name}.{suffix}", content)
+    title = f"Results: {', '.join(renamed.get(name, name) for name in names)}"
+    files.write_whole(folder / "report.html", page(title, sections).encode())
     return folder / "report.html"
 
 
-def _variants(workdir: epath.Path) -> list[Results]:
-    """The workdir's latest run, then the others from the oldest on."""
-    paths = sorted((workdir / "variants").glob("*/results.json"), key=lambda p: p.stat().mtime)
-    if not paths:
-        raise UsageError(f"{workdir} holds no finished run. Give the --workdir of one.")
-    paths = [workdir / "results.json"] * (workdir / "results.json").exists() + paths
-    by_variant: dict[str, Results] = {}
-    for results in map(files.read_json, paths):
-        by_variant.setdefault(results["variant"], results)
-    return list(by_variant.values())
+def _check_names(
+    renamed: Mapping[str, str], runs: dict[str, list[Results]], studies: list[StudyRecord]
+) -> None:
+    rows, _ = overview_rows(runs)
+    names = [*runs, *(naming.method_of(row.runs[0]) for row in rows)]
+    names += [run["row"] for study in studies for run in study["runs"]]
+    if unknown := set(renamed) - {*names, *(row.columns["Row"] for row in rows)}:
+        raise UsageError(
+            f"There is no {min(unknown)!r} to rename. Give a row's number, 1 to {len(rows)}, or "
+            f"one of {', '.join(map(repr, dict.fromkeys(names)))}."
+        )
 
 
-def _overview(variants: dict[str, list[Results]]) -> list[Section]:
-    every: Groups = {}
-    across_phases: Groups = {}
-    for name, runs in variants.items():
-        every |= summaries.group_variants(name, runs)
-        across_phases |= summaries.group_variants(name, runs, ignored=("phases",))
-    pictures = _phase_figures({name: every[name, ""] for name in variants})
-    for number, runs in enumerate(variants.values(), 1):
-        if any(stage["epochs"] for stage in runs[0]["stages"].values()):
-            pictures[f"training-curves-{number}"] = figures.training_curves(runs[0]["stages"])
-    comparisons = summaries.comparison_tables(across_phases).items()
+def _overview(runs: dict[str, list[Results]], renamed: Mapping[str, str]) -> list[Section]:
+    rows, usual_settings = overview_rows(runs, renamed)
+    drawn = _phase_figures(rows) | {"accuracy-matrix": figures.accuracy_matrices(rows)}
+    for number, (latest, *_) in enumerate(runs.values(), 1):
+        if any(stage["epochs"] for stage in latest["stages"].values()):
+            drawn[f"training-curves-{number}"] = figures.training_curves(latest["stages"])
+    comparisons = summaries.comparison_tables(rows).items()
     return [
-        Section("runs", summaries.runs_table(every), pictures),
+        _section("runs", summaries.overview_table(rows, usual_settings), drawn),
         *(Section(f"published-{benchmark}", table) for benchmark, table in comparisons),
     ]
 
 
-def _study_section(study: dict[str, Any]) -> Section:
-    keys = list(study["runs"][0]["point"])
-    sweeps = [
-        key
-        for key in keys
-        if key != "phases" and len({str(r["point"][key]) for r in study["runs"]}) > 1
-    ]
-    lines: dict[str, Any] = {}
-    for run in study["runs"]:
-        others = [f"{key}={run['point'][key]}" for key in keys if key not in sweeps[-1:]]
-        label = ", ".join([run["row"], *others])
-        if sweeps:
-            value = run["point"][sweeps[-1]]
-            place = value if isinstance(value, int | float) else str(value)
-            lines.setdefault(label, {}).setdefault(place, []).append(run["results"])
-        else:
-            lines.setdefault(label, []).append(run["results"])
-    pictures = {"sweep": figures.sweep(sweeps[-1], lines)} if sweeps else _phase_figures(lines)
-    return Section(study["name"], summaries.study_table(study), pictures)
+def _study_sections(name: str, study: StudyRecord, renamed: Mapping[str, str]) -> list[Section]:
+    rows = study_rows(study, renamed)
+    if study["name"] == "table1":
+        drawn = {"accuracy-by-phase": figures.beside_cited(rows)}
+    elif key := _numeric_key(rows):
+        drawn = {"sweep": figures.sweep(key, _lines_along(key, rows))}
+    else:
+        drawn = _phase_figures(rows)
+    (_, table), *others = summaries.study_tables(study, rows).items()
+    return [_section(name, table, drawn), *(Section(f"{name}-{end}", t) for end, t in others)]
 
 
-def _phase_figures(runs: figures.Runs) -> dict[str, bytes]:
+def _numeric_key(rows: list[Row]) -> str | None:
+    """Returns the last swept key whose values are amounts, rather than categories."""
+    for key in reversed(rows[0].point):
+        values = [row.point[key] for row in rows]
+        is_amount = all(type(value) in (int, float) for value in values)
+        if is_amount and len(set(values)) > 1 and key not in (*REPEATED_KEYS, "phases"):
+            return key
+    return None
+
+
+def _lines_along(key: str, rows: list[Row]) -> dict[str, list[Row]]:
+    lines = collections.defaultdict(list)
+    for row in rows:
+        lines[row.title.replace(f", {key}={row.columns[key]}", "")].append(row)
+    return lines
+
+
+def _phase_figures(rows: list[Row]) -> dict[str, Figure]:
     return {
-        "accuracy-by-phase": figures.accuracy_by_phase(runs),
-        "base-against-new": figures.base_against_new(runs),
-        "forgetting": figures.forgetting(runs),
+        "accuracy-by-phase": figures.accuracy_by_phase(rows),
+        "forgetting": figures.forgetting(rows),
+        "base-against-new": figures.base_against_new(rows),
     }
+
+
+def _section(name: str, table: tables.Table, drawn: dict[str, Figure]) -> Section:
+    return Section(name, table, {key: figures.render(figure) for key, figure in drawn.items()})

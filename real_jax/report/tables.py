@@ -1,31 +1,38 @@
-"""A table of text, and its Markdown, CSV and LaTeX forms."""
+"""A table of text, and its forms for a terminal, Markdown, CSV, LaTeX and HTML."""
 
 import csv
 import dataclasses
 import io
 import re
+import textwrap
+from collections.abc import Callable
+from typing import Any
 
 from real_jax.support.spreadsheets import as_text
+from real_jax.support.text import printable
 
-_LATEX = {
-    **{symbol: f"\\{symbol}" for symbol in "&%$#_{}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "*": "{*}",
-    "±": r"$\pm$",
-    "λ": r"$\lambda$",
-    "\n": " ",
-}
+_WHOLE_WORDS: Any = {"break_long_words": False, "break_on_hyphens": False}
+_LATEX = str.maketrans(
+    {
+        **{symbol: f"\\{symbol}" for symbol in "&%$#_{}"},
+        **{symbol: f"{{{symbol}}}" for symbol in "[*"},  # After \\ they would start an option.
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "±": r"$\pm$",
+        "×": r"$\times$",
+        "λ": r"$\lambda$",
+        "₀": r"$_0$",
+    }
+)
 
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """The first `num_labels` columns hold names, and the rest figures."""
+    """A table whose first `num_labels` columns hold names, and the rest figures."""
 
     title: str
     header: list[str]
@@ -35,49 +42,60 @@ class Table:
 
 
 def plain(table: Table) -> str:
-    return "\n".join([table.title, *aligned(table), table.note]).rstrip()
+    """Returns the table for a terminal, with the figures' headers wrapped to keep it narrow."""
+    header, *rows = _cells(table)
+    for column in range(table.num_labels, len(header)):
+        header[column] = textwrap.fill(header[column], 8, **_WHOLE_WORDS)
+    note = textwrap.wrap(printable(table.note), 100, **_WHOLE_WORDS)
+    return "\n".join([printable(table.title), _tabulated(table, "plain", [header, *rows]), *note])
 
 
 def aligned(table: Table) -> list[str]:
-    """The header and the rows, in columns."""
-    lines = [table.header, *table.rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return [
-        "  ".join(
-            cell.ljust(width) if column < table.num_labels else cell.rjust(width)
-            for column, (cell, width) in enumerate(zip(line, widths, strict=True))
-        ).rstrip()
-        for line in lines
-    ]
+    """Returns the header and the rows, in columns."""
+    return _tabulated(table, "plain", _cells(table)).splitlines()
 
 
 def markdown(table: Table) -> str:
     def escape(text: str) -> str:
-        return re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", text).replace("\n", " ")
+        return re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", printable(text))
 
-    header, *rows = ([*map(escape, line)] for line in (table.header, *table.rows))
-    rule = ["---" if column < table.num_labels else "---:" for column in range(len(header))]
-    lines = "".join(f"| {' | '.join(line)} |\n" for line in (header, rule, *rows))
-    return f"## {escape(table.title)}\n\n{lines}\n{escape(table.note)}".rstrip() + "\n"
+    body = _tabulated(table, "pipe", _cells(table, escape))
+    return f"## {escape(table.title)}\n\n{body}\n\n{escape(table.note)}".rstrip() + "\n"
 
 
 def comma_separated(table: Table) -> str:
     text = io.StringIO()
-    for line in (table.header, *table.rows):
+    for line in _cells(table):
         labels, figures = line[: table.num_labels], line[table.num_labels :]
         csv.writer(text).writerow([*map(as_text, labels), *figures])
     return text.getvalue()
 
 
 def latex(table: Table) -> str:
-    """Needs the booktabs package."""
-    symbols = str.maketrans(_LATEX)
-    header, *rows = (
-        " & ".join(cell.translate(symbols) for cell in line) + r" \\"
-        for line in (table.header, *table.rows)
-    )
-    columns = ("l" * table.num_labels).ljust(len(table.header), "r")
-    caption = f"{table.title}. {table.note}".strip().translate(symbols)
-    body = [r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
-    opening = [r"\begin{table}", rf"\caption{{{caption}}}", rf"\begin{{tabular}}{{{columns}}}"]
-    return "\n".join([*opening, *body, r"\end{tabular}", r"\end{table}", ""])
+    """Returns a table environment, which needs the booktabs package."""
+
+    def escape(text: str) -> str:
+        return printable(text).translate(_LATEX)
+
+    body = _tabulated(table, "latex_raw", _cells(table, escape))
+    for rule in (r"\toprule", r"\midrule", r"\bottomrule"):
+        body = body.replace("\n\\hline\n", f"\n{rule}\n", 1)
+    caption = escape(f"{table.title}. {table.note}".strip())
+    return "\n".join([r"\begin{table}", rf"\caption{{{caption}}}", body, r"\end{table}", ""])
+
+
+def html(table: Table) -> str:
+    """Returns a table element, without the title and the note."""
+    return _tabulated(table, "html", _cells(table))
+
+
+def _cells(table: Table, escape: Callable[[str], str] = printable) -> list[list[str]]:
+    return [[*map(escape, line)] for line in (table.header, *table.rows)]
+
+
+def _tabulated(table: Table, form: str, cells: list[list[str]]) -> str:
+    from tabulate import tabulate  # Help has no need of it.
+
+    header, *rows = cells
+    sides = ["left" if column < table.num_labels else "right" for column in range(len(header))]
+    return tabulate(rows, header, form, disable_numparse=True, colalign=sides if rows else None)

@@ -1,87 +1,119 @@
 """Running a study in one workdir, so that its variants share finished stages."""
 
 import dataclasses
+import hashlib
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from etils import epath
 from ml_collections import ConfigDict
 
 from real_jax.data.dataset import Dataset
-from real_jax.data.protocol import count_base
-from real_jax.experiment.config import checks, override
-from real_jax.experiment.config.data import open_dataset
+from real_jax.experiment.config import override
+from real_jax.experiment.config.data import most_phases, open_dataset
 from real_jax.experiment.run import run
-from real_jax.experiment.studies.catalogue import STUDIES, Overrides
-from real_jax.experiment.workdir.folders import FORMAT, Edited
+from real_jax.experiment.studies import planning
+from real_jax.experiment.studies.catalogue import Study
+from real_jax.experiment.workdir.folders import Edited
+from real_jax.report import records
+from real_jax.report.records import Results, StudyRecord
+from real_jax.report.rows import as_setting
 from real_jax.support import devices, files
-from real_jax.support.errors import UsageError
 from real_jax.support.progress import log
-from real_jax.support.settings import flatten
 
 
 def run_study(
-    name: str,
+    study: Study,
     config: ConfigDict,
     workdir: epath.PathLike,
     *,
-    grid: dict[str, tuple[Any, ...]] | None = None,
+    swept: Mapping[str, Sequence[Any]] | None = None,
+    pinned: Collection[str] = (),
     seeds: int | None = None,
-    dataset: Dataset | None = None,
+    orders: int = 1,
+    only: Collection[str] = (),
     edited: Edited = "ask",
-) -> dict[str, Any]:
-    """Returns what `studies/NAME.json` holds. The workdir's own `results.json` is left alone.
+) -> StudyRecord:
+    """Runs what the workdir lacks of a study, and returns what `studies/NAME.json` then holds.
+
+    The workdir's own `results.json` is left alone.
 
     Args:
-        name: A key of `STUDIES`.
+        study: One of `catalogue.STUDIES`, or your own.
         config: What each variant changes.
         workdir: As for `run`.
-        grid: The values of keys to sweep, which replace the study's own for those keys.
-        seeds: How many to run, counting up from `config.seed`.
-        dataset: As for `run`.
+        swept: The values of keys to sweep, which replace the study's own for those keys.
+        pinned: The keys whose values in `config` replace the study's own.
+        seeds: How many to run, counting up from `config.seed`. The default is the study's.
+        orders: How many class orders to run with each seed.
+        only: The names of the rows to run. By default all are run.
         edited: As for `run`.
     """
-    study, workdir = STUDIES[name], files.locate(workdir)
-    dataset = dataset or open_dataset(config, workdir)
-    study = dataclasses.replace(study, grid=_possible(study.grid, config, dataset) | (grid or {}))
-    seeds = study.seeds if seeds is None else seeds
-    if seeds < 1:
-        raise UsageError(f"The number of seeds must be 1 or more, not {seeds}.")
-    planned = [
-        (row, point, override(config, {**study.fixed, "seed": seed, **point, **study.rows[row]}))
-        for seed in range(config.seed, config.seed + seeds)
-        for row, point in study.variants()
-    ]
-    for _, _, variant in planned:
-        checks.check_values(variant)
-        if config.backbone.pretrained and name not in ("table1", "heads"):
-            raise UsageError(f"{name} compares trained backbones. Unset backbone.pretrained.")
+    workdir = files.locate(workdir)
+    path = workdir / "studies" / f"{study.name}.json"
+    if path.exists():
+        records.read_study(path)  # If it is damaged, say so before the training.
+    dataset_of = _dataset_opener(workdir)
+    chosen = planning.with_choices(study, config, swept or {}, pinned)
+    if "phases" in chosen.grid and "phases" not in (*(swept or {}), *pinned):
+        chosen = _with_possible_phases(chosen, config, dataset_of)
+    planned = planning.plan(chosen, config, study.seeds if seeds is None else seeds, orders, only)
 
     runs = []
-    for number, (row, point, variant) in enumerate(planned, 1):
-        point = {key: flatten(variant)[key] for key in point}
-        log.info(f"{name}, run {number} of {len(planned)}: {row}, {_describe(point, variant.seed)}")
-        results = run(variant, workdir, dataset=dataset, edited=edited, as_latest=False)
-        runs.append({"row": row, "point": point, "results": {**results, "stages": {}}})
-    record = {
-        "format": FORMAT,
-        "name": name,
-        "title": study.title,
-        "note": study.note,
-        "runs": runs,
-    }
+    for number, (variant, row, point) in enumerate(planned, 1):
+        repeat = {"seed": variant.seed, "data.order_seed": variant.data.order_seed}
+        settings = ", ".join(f"{key}={as_setting(v)}" for key, v in (point | repeat).items())
+        log.info(f"{study.name}, run {number} of {len(planned)}: {row}, {settings}")
+        results = run(variant, workdir, dataset=dataset_of(variant), edited=edited, as_latest=False)
+        runs.append({"row": row, "point": point, "results": _without_epochs(results)})
+    about = {"name": study.name, "title": study.title, "note": study.note}
+    record = files.with_checksum({"format": records.STUDY_FORMAT, **about, "runs": runs})
     if devices.is_leader():
-        files.write_json(workdir / "studies" / f"{name}.json", record)
+        _store(record, path)
     return record
 
 
-def _possible(grid: dict[str, Any], config: ConfigDict, dataset: Dataset) -> dict[str, Any]:
-    """Leaves out the paper's numbers of phases that this data set has too few classes for."""
-    if "phases" not in grid:
-        return grid
-    num_classes = len(dataset.class_names)
-    num_new = num_classes - count_base(num_classes, config.data.base_share)
-    return {**grid, "phases": tuple(k for k in grid["phases"] if k <= num_new) or (num_new,)}
+def _dataset_opener(workdir: epath.Path) -> Callable[[ConfigDict], Dataset]:
+    """Returns a function that opens a config's data, unless the config before it had the same."""
+    latest: dict[str, Dataset] = {}
+
+    def dataset_of(config: ConfigDict) -> Dataset:
+        if (key := repr(config.data.to_dict())) not in latest:
+            latest.clear()
+            latest[key] = open_dataset(config, workdir)
+        return latest[key]
+
+    return dataset_of
 
 
-def _describe(point: Overrides, seed: int) -> str:
-    return ", ".join(f"{key}={value}" for key, value in {**point, "seed": seed}.items())
+def _with_possible_phases(
+    study: Study, config: ConfigDict, dataset_of: Callable[[ConfigDict], Dataset]
+) -> Study:
+    """Leaves out the study's own numbers of phases for which some data set has too few classes."""
+    on_data = {key: values for key, values in study.grid.items() if key.startswith("data.")}
+    configs = (override(config, point) for point in planning.points(on_data))
+    most = min(most_phases(each, len(dataset_of(each).class_names)) for each in configs)
+    phases = tuple(count for count in study.grid["phases"] if count <= most) or (most,)
+    return dataclasses.replace(study, grid=study.grid | {"phases": phases})
+
+
+def _without_epochs(results: Results) -> Results:
+    stages = {name: stage | {"epochs": []} for name, stage in results["stages"].items()}
+    return {key: value for key, value in results.items() if key != "checksum"} | {"stages": stages}
+
+
+def _store(record: StudyRecord, path: epath.Path) -> None:
+    """Writes the study. An earlier one that it does not contain stays, as `NAME.DIGEST.json`."""
+
+    def runs_of(study: StudyRecord) -> set[str]:
+        return {repr([r["row"], r["point"], r["results"]["variant"]]) for r in study["runs"]}
+
+    def place_of(study: StudyRecord) -> epath.Path:
+        digest = hashlib.sha256("".join(sorted(runs_of(study))).encode()).hexdigest()
+        return path.with_name(f"{path.stem}.{digest[:8]}.json")
+
+    if path.exists() and not runs_of(earlier := records.read_study(path)) <= runs_of(record):
+        files.write_json(place_of(earlier), earlier)
+        log.info(f"The earlier {path.stem}, with other settings, is kept as {place_of(earlier)}.")
+    files.write_json(path, record)
+    place_of(record).unlink(missing_ok=True)
