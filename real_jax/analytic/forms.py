@@ -262,6 +262,12 @@ def check_state(state: State) -> None:
         )
 
 
+def on_device(state: State) -> State:
+    """Checks a state, and returns it as JAX arrays on a device that has float64."""
+    check_state(state)
+    return State(*state) if type(state.weights) is np.ndarray else state
+
+
 def has_finite_weights(state: State) -> bool:
     return bool(np.isfinite(np.asarray(state.weights)).all())
 

@@ -29,7 +29,7 @@ def predict(state: State, x: ArrayLike) -> jax.Array:
         >>> analytic.predict(analytic.init(2, 1, prior=[1.0, 2.0]), [[3, 4]]).tolist()
         [[11.0]]
     """
-    forms.check_state(state)
+    state = forms.on_device(state)
     x = batches.as_features(x, state.dim)
     if float64.is_traced(x) and not jax.enable_x64.value and jnp.issubdtype(x.dtype, jnp.floating):
         scores = _evaluate(_scores, state, jax.lax.stop_gradient(x))
@@ -52,7 +52,7 @@ def variance(state: State, x: ArrayLike) -> jax.Array:
         >>> analytic.variance(analytic.init(2, 1, gamma=4.0), [[2, 0], [2, 2]]).tolist()
         [1.0, 2.0]
     """
-    forms.check_state(state)
+    state = forms.on_device(state)
     variances = _evaluate(_variances, state, batches.as_features(x, state.dim))
     _check_features(variances, state)
     return variances
@@ -77,7 +77,7 @@ def leave_one_out(
         >>> analytic.leave_one_out(state, x, y).round(4).tolist()
         [[4.0], [2.0]]
     """
-    forms.check_state(state)
+    state = forms.on_device(state)
     rows = batches.as_rows(x, y, weights, state.dim, state.num_classes)
     scores = _evaluate(_left_out_scores, state, rows)
     if _has_nan(scores):
@@ -99,7 +99,7 @@ def _evaluate(function: Callable[..., jax.Array], state: State, rows: Any, *opti
     state, rows = float64.prepare_tracers((state, rows))
     n = len(rows.x if isinstance(rows, Rows) else rows)
     with jax.enable_x64(True):
-        if n <= 1 or float64.is_traced(state, rows):
+        if n == 0 or (n == 1 and type(rows) is np.ndarray) or float64.is_traced(state, rows):
             return function(state, rows, dtype, *options)
         results = [
             function(state, chunk, dtype, *options)

@@ -58,7 +58,7 @@ def row_products(
     centre = total(symmetric.matmul(root, x)) / jnp.where(total_weight > 0, total_weight, 1)
     centred = x - root[:, None] * centre
     gram = symmetric.symmetrise(total(symmetric.gram(symmetric.split_columns(centred))))
-    cross = total(symmetric.matmul(centred.T, y))
+    cross = total(symmetric.matmul(symmetric.transposed(y), centred).T)
     return Products(
         centre=centre,
         gram_tiles=gram,

@@ -9,7 +9,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from real_jax.analytic import conditioning, float64, forms, intercept, solving, symmetric, woodbury
+from real_jax.analytic import (
+    conditioning,
+    float64,
+    forms,
+    intercept,
+    single_row,
+    solving,
+    symmetric,
+    woodbury,
+)
 from real_jax.analytic import rows as batches
 from real_jax.analytic.forms import Means, State
 from real_jax.analytic.rows import Rows
@@ -51,9 +60,9 @@ def update(
         >>> np.asarray(state.weights).round(6).tolist()
         [[0.5, 0.0], [0.0, 0.5]]
     """
-    forms.check_state(state)
+    state = forms.on_device(state)
     rows = batches.as_rows(x, y, weights, state.dim, state.num_classes, forgetting)
-    return _run(_learn, _refuse_update, state, rows)
+    return single_row.add(state, rows) or _run(_learn, _refuse_update, state, rows)
 
 
 def downdate(state: State, x: ArrayLike, y: ArrayLike, weights: ArrayLike | None = None) -> State:
@@ -71,7 +80,7 @@ def downdate(state: State, x: ArrayLike, y: ArrayLike, weights: ArrayLike | None
         >>> np.asarray(analytic.downdate(state, [[1]], [8.0]).weights).round(6).tolist()
         [[2.0]]
     """
-    forms.check_state(state)
+    state = forms.on_device(state)
     rows = batches.as_rows(x, y, weights, state.dim, state.num_classes)
     return _run(_unlearn, _refuse_downdate, state, rows)
 
@@ -131,13 +140,13 @@ _remove = jax.jit(woodbury.remove, static_argnums=2)
 def _chunks(rows: Rows, max_traced_rows: int) -> Iterable[Rows]:
     if float64.is_traced(rows):
         return batches.chunks(jax.tree.map(jnp.asarray, rows), max_traced_rows)
-    return map(float64.to_device, batches.padded_chunks(rows, ROWS_A_STEP))
+    return batches.padded_chunks(rows, ROWS_A_STEP)
 
 
 def _by_folding(state: State, rows: Rows) -> State:
     sums, means = None, state.means
     for chunk in _chunks(rows, len(rows.x)):
-        sums, means = _add_products(sums, means, chunk, state.num_classes)
+        sums, means = _add_products(sums, means, float64.to_device(chunk), state.num_classes)
     assert sums is not None
     gram, cross = sums
     rounding = conditioning.rounding_of_sums(symmetric.diagonal(gram), np.float64)
@@ -152,7 +161,9 @@ def _add_products(
 ) -> tuple[tuple[Tiles, jax.Array], Means | None]:
     rows, means = intercept.centre(means, batches.valid_or_nan(rows, num_classes))
     x, y = batches.scale_by_root_weights(rows, num_classes, jnp.float64)
-    products = symmetric.gram(symmetric.split_columns(x)), matmul(x.T, y)
+    parts = symmetric.split_columns(x)
+    cross = jnp.vstack([matmul(symmetric.transposed(part), y) for part in parts])
+    products = symmetric.gram(parts), cross
     sums = products if sums is None else jax.tree.map(jnp.add, sums, products)
     return sums, intercept.after(means, len(x))
 

@@ -1,6 +1,5 @@
 """A batch of rows: its checks, its targets, and its division into chunks of few shapes."""
 
-import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -11,7 +10,6 @@ import numpy as np
 from real_jax.analytic import float64
 from real_jax.analytic.symmetric import Array
 
-_PADDING_STEP = 128
 _ROWS_A_CHECK = 1024
 
 
@@ -32,10 +30,11 @@ class Faults(NamedTuple):
 
 
 def as_real_array(name: str, value: Any) -> Array:
-    array = value if isinstance(value, np.ndarray | jax.Array) else np.asarray(value)
+    is_on_host = type(value) is np.ndarray or not isinstance(value, jax.Array)
+    array = np.asarray(value) if is_on_host else value
     if array.dtype.kind not in "fiub" and not jnp.issubdtype(array.dtype, jnp.floating):
         raise ValueError(f"{name} must hold real numbers, not {array.dtype}.")
-    return np.asarray(array) if isinstance(array, np.ndarray) else float64.settle_type(array)
+    return array if is_on_host else float64.settle_type(array)
 
 
 def as_features(x: Any, dim: int) -> Array:
@@ -51,10 +50,14 @@ def as_rows(
     """Checks shapes and types, which are known even under a trace."""
     x = as_features(x, dim)
     n = len(x)
-    weights = np.ones(n, np.float32) if weights is None else as_real_array("weights", weights)
+    weights = _filled(n, 1.0) if weights is None else as_real_array("weights", weights)
     if weights.shape != (n,):
         raise ValueError(f"weights must have shape ({n},), one for each row, not {weights.shape}.")
     return Rows(x, _as_targets(y, n, num_classes), weights, _as_forgetting(forgetting, n))
+
+
+def _filled(n: int, value: float) -> np.ndarray:
+    return np.array([value], float) if n == 1 else np.full(n, value, float)  # The first is quicker.
 
 
 def _as_targets(y: Any, n: int, num_classes: int) -> Array:
@@ -69,8 +72,7 @@ def _as_targets(y: Any, n: int, num_classes: int) -> Array:
                 "With one output, integers of shape [n] could be targets or labels of class 0. "
                 "Pass targets as floats, y.astype(float); for labels, pass np.ones(n)."
             )
-        with jax.enable_x64(True):
-            return y[:, None]
+        return y.reshape(n, 1)
     if y.shape != (n,) or not is_integer:
         raise ValueError(
             f"y must be integer labels of shape ({n},) or targets of shape ({n}, {num_classes}), "
@@ -86,7 +88,7 @@ def _as_forgetting(forgetting: Any, n: int) -> Array:
     if isinstance(forgetting, int | float):
         if not 0 < forgetting <= 1:
             raise ValueError(f"forgetting must lie in (0, 1], not {forgetting}.")
-        return None if forgetting == 1 else np.full(n, forgetting)
+        return None if forgetting == 1 else _filled(n, forgetting)
     forgetting = as_real_array("forgetting", forgetting)
     if forgetting.shape not in ((), (n,)):
         raise ValueError(
@@ -141,7 +143,8 @@ def raise_faults(faults: Faults, rows: Rows, num_classes: int) -> None:
 
 def valid_or_nan(rows: Rows, num_classes: int) -> Rows:
     """Returns float64 rows with dense targets and zeros for padding; NaN if any is invalid."""
-    faulty = float64.refuse_tpu(functools.reduce(jnp.logical_or, find_faults(rows, num_classes)))
+    faults = find_faults(rows, num_classes)  # A fault in X spreads by itself, so it needs no pass.
+    faulty = float64.refuse_tpu(faults.weights | faults.y | faults.forgetting)
     x, y = _without_padding(rows, num_classes, jnp.float64)
     weights = jnp.where(faulty, jnp.nan, rows.weights.astype(jnp.float64))
     forgetting = None if rows.forgetting is None else rows.forgetting.astype(jnp.float64)
@@ -190,8 +193,9 @@ def _for_slicing(array: Array) -> Array:
 
 
 def _padded_length(n: int) -> int:
-    """The next power of two or, if that is less, the next multiple of the step."""
-    return min(1 << (n - 1).bit_length(), -(-n // _PADDING_STEP) * _PADDING_STEP)
+    """The next power of two or, if that is less, the next multiple of 8 or, above 64, of 128."""
+    step = 8 if n <= 64 else 128
+    return min(1 << (n - 1).bit_length(), -(-n // step) * step)
 
 
 def pad(array: Array, length: int) -> Array:

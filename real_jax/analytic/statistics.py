@@ -225,10 +225,8 @@ def _add(
     total: jax.Array, centred: jax.Array, left: jax.Array, right: jax.Array, is_symmetric: bool
 ) -> jax.Array:
     shift = sum(jnp.outer(column, row) for column, row in zip(left, right, strict=True))
-    if is_symmetric:
-        below = jnp.tri(len(total), dtype=bool)
-        shift = jnp.where(below, shift, jnp.transpose(shift))
-    return total + (centred + shift)
+    total += centred + shift
+    return (total + total.T) / 2 if is_symmetric else total
 
 
 _add_to_copy = jax.jit(_add, static_argnums=4)

@@ -15,7 +15,7 @@ import numpy as np
 Array = Any  # NumPy on the host, JAX on a device or under a trace.
 Tiles = tuple[tuple[Array, ...], ...]
 
-TILE_WIDTH = 1024
+TILE_WIDTH = 512
 MAX_TILES_A_SIDE = 8  # Compilation time grows with the number of tiles.
 
 
@@ -97,6 +97,10 @@ def split_columns(x: Array) -> list[Array]:
     return [x[:, span] for span in spans(x.shape[1])]
 
 
+def split_rows(x: Array) -> list[Array]:
+    return [x[span] for span in spans(len(x))]
+
+
 def left_multiply(parts: list[jax.Array], tiles: Tiles) -> list[jax.Array]:
     """X A, with X and the result as `split_columns` gives them."""
     return [
@@ -109,9 +113,13 @@ def gram(parts: list[jax.Array]) -> Tiles:
     """XᵀX, with X as `split_columns` gives it."""
     if len(parts[0]) == 1:
         return build(len(parts), lambda i, j: parts[i].T * parts[j])
-    # XLA's CPU product is slower with a transposed left operand, so keep it from folding these in.
-    transposed = jax.lax.optimization_barrier([part.T for part in parts])
-    return symmetrise(build(len(parts), lambda i, j: matmul(transposed[i], parts[j])))
+    columns = [transposed(part) for part in parts]
+    return symmetrise(build(len(parts), lambda i, j: matmul(columns[i], columns[j].T)))
+
+
+def transposed(matrix: jax.Array) -> jax.Array:
+    """The transpose, kept out of the product that uses it: folded in, it halves a CPU's speed."""
+    return jax.lax.optimization_barrier(matrix.T)
 
 
 def symmetrise(tiles: Tiles) -> Tiles:
@@ -124,7 +132,7 @@ def inverse_factor(matrix: jax.Array) -> jax.Array:
     if len(matrix) == 1:
         return 1 / jnp.sqrt(matrix)
     identity = jnp.eye(len(matrix), dtype=matrix.dtype)
-    factor = jnp.linalg.cholesky(matrix)
+    factor = jax.lax.linalg.cholesky(matrix, symmetrize_input=False)
     return jax.lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)
 
 
@@ -136,8 +144,9 @@ def invert(tiles: Tiles, right: jax.Array) -> tuple[Tiles, jax.Array]:
     """
     count = len(tiles)
     swept = [list(row) for row in tiles]
-    sides = [right[span] for span in spans(len(right))]
+    sides = split_rows(right)
     for k in range(count):
+        jax.block_until_ready(swept)  # LAPACK's threads crawl while XLA's are busy.
         root, swept[k][k], pivot_side, sides[k] = _sweep_pivot(swept[k][k], sides[k])
         others = [i for i in range(count) if i != k]
         column = {}
@@ -156,15 +165,16 @@ def invert(tiles: Tiles, right: jax.Array) -> tuple[Tiles, jax.Array]:
 @jax.jit
 def _sweep_pivot(pivot: jax.Array, side: jax.Array) -> tuple[jax.Array, ...]:
     root = inverse_factor(pivot)
-    half_solved = matmul(root, side)
-    return root, -matmul(root.T, root), half_solved.T, matmul(root.T, half_solved)
+    upper, half_solved = transposed(root), matmul(root, side)
+    return root, -matmul(upper, upper.T), half_solved.T, matmul(upper, half_solved)
 
 
 @functools.partial(jax.jit, static_argnames="above")
 def _sweep_border(tile: jax.Array, root: jax.Array, above: bool) -> tuple[jax.Array, jax.Array]:
-    half_solved = matmul(tile.T if above else tile, root.T)
-    solved = matmul(half_solved, root)
-    return half_solved, solved.T if above else solved
+    half_solved = matmul(transposed(tile) if above else tile, root.T)
+    if above:
+        return half_solved, matmul(transposed(root), half_solved.T)
+    return half_solved, matmul(half_solved, root)
 
 
 @jax.jit

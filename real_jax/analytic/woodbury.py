@@ -28,9 +28,9 @@ class _Correction(NamedTuple):
     L is triangular, so the first k rows of V and of the residual belong to the first k rows of X.
     """
 
-    x: jax.Array  # X, scaled by the roots of the rows' weights.
+    parts: list[jax.Array]  # X times the roots of the rows' weights, as `split_columns` gives it.
     root: jax.Array  # L⁻¹
-    gains: list[jax.Array]  # V = L⁻¹ X R, as `split_columns` gives it.
+    gains: list[jax.Array]  # V = L⁻¹ X R, in the same parts.
     residual: jax.Array  # L⁻¹ (Y - X W)
 
 
@@ -62,11 +62,14 @@ def _correction(state: State, rows: Rows, sign: int) -> _Correction:
     leverage = sum(matmul(p, part.T) for p, part in zip(projected, parts, strict=True))
     root = symmetric.inverse_factor(jnp.eye(len(x)) + sign * leverage)
     gains = [matmul(root, part) for part in projected]
-    return _Correction(x, root, gains, matmul(root, y - matmul(x, state.weights)))
+    scores = sum(map(matmul, parts, symmetric.split_rows(state.weights)))
+    return _Correction(parts, root, gains, matmul(root, y - scores))
 
 
 def _corrected(state: State, correction: _Correction, is_valid: jax.Array, sign: int) -> State:
-    change = jnp.concatenate([matmul(gain.T, correction.residual) for gain in correction.gains])
+    change = jnp.concatenate(
+        [matmul(symmetric.transposed(gain), correction.residual) for gain in correction.gains]
+    )
     return state._replace(
         memory_tiles=jax.tree.map(
             jnp.subtract if sign > 0 else jnp.add,
@@ -80,7 +83,10 @@ def _corrected(state: State, correction: _Correction, is_valid: jax.Array, sign:
 def _can_add(state: State, correction: _Correction) -> jax.Array:
     # Only forgetting raises R above 1 / gamma, and it also forgets the rounding that this causes.
     diagonal = jnp.minimum(symmetric.diagonal(state.memory_tiles), 1 / state.gamma)
-    return conditioning.amplification(correction.x, diagonal) <= conditioning.MAX_AMPLIFICATION
+    return (
+        sum(map(conditioning.amplification, correction.parts, symmetric.split_rows(diagonal)))
+        <= conditioning.MAX_AMPLIFICATION
+    )
 
 
 def _in_steps(
@@ -172,7 +178,9 @@ def _remove(state: State, rows: Rows, check_rounding: bool) -> tuple[State, jax.
     penalised = (penalty * matmul(correction.root.T, gains) ** 2).sum(axis=1)
     is_valid = (penalty * diagonal <= 1).all() & (penalised <= variances + _REMOVAL_SLACK).all()
     if check_rounding:
-        amplification = conditioning.amplification_of_removal(correction.x, state.gamma, variances)
+        amplification = conditioning.amplification_of_removal(
+            jnp.hstack(correction.parts), state.gamma, variances
+        )
         is_valid &= amplification.sum() <= conditioning.MAX_AMPLIFICATION
     state = _corrected(state, correction, is_valid, sign=-1)
     return state._replace(means=intercept.after(means, len(rows.x))), jnp.int32(len(rows.x))

@@ -12,17 +12,17 @@ from tests.analytic.reference import assert_close
 DIM, OUTPUTS, N = 13, 2, 48
 
 
-def problem(seed, intercept):
+def problem(seed, intercept, dim=DIM):
     """Weighted rows with padding, and options for `init` with every addition."""
     random = np.random.default_rng(seed)
-    x, y = random.normal(size=(N, DIM)) + 2, random.normal(size=(N, OUTPUTS)) + 5
+    x, y = random.normal(size=(N, dim)) + 2, random.normal(size=(N, OUTPUTS)) + 5
     weights = random.uniform(0.2, 2, N) * (random.random(N) > 0.1)
-    prior = random.normal(size=(DIM, OUTPUTS))
+    prior = random.normal(size=(dim, OUTPUTS))
     return (
         x,
         y,
         weights,
-        {"gamma": random.uniform(0.1, 9, DIM), "prior": prior, "intercept": intercept},
+        {"gamma": random.uniform(0.1, 9, dim), "prior": prior, "intercept": intercept},
     )
 
 
@@ -48,7 +48,7 @@ def direct(x, y, weights, penalty_left, gamma, prior, intercept):
 
 def assert_solves(state, *arguments, **options):
     scores, variances = direct(*arguments, **options)
-    probes = np.random.default_rng(0).normal(size=(16, DIM))
+    probes = np.random.default_rng(0).normal(size=(16, state.dim))
     with jax.enable_x64(True):
         assert_close(analytic.predict(state, probes), scores(probes), 1e-9)
         assert_close(analytic.variance(state, probes), variances(probes), 1e-9)
@@ -81,6 +81,33 @@ def test_any_split_then_removal_gives_the_weighted_solution(forgetting, intercep
         state = analytic.downdate(state, x[gone], y[gone], weights[gone])
         weights[gone] = 0
         assert_solves(state, x, y, weights, penalty_left, **options)
+
+
+@pytest.mark.parametrize("intercept", [False, True])
+def test_a_live_loop_of_single_rows_gives_the_weighted_solution(intercept):
+    x, y, weights, options = problem(0, intercept, dim=8)
+    labels = y.argmax(axis=1)
+    for targets, given, forgetting in [(y, y, 0.9), (np.eye(OUTPUTS)[labels], labels, 1.0)]:
+        state = analytic.init(8, OUTPUTS, **options)
+        for row in zip(x[:, None], given[:, None], weights[:, None], strict=True):
+            state = analytic.update(state, *row, forgetting=forgetting)
+        assert_solves(state, x, targets, *discounted(weights, forgetting), **options)
+        np.testing.assert_array_equal(state.memory, np.asarray(state.memory).T)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "weight", "cause"),
+    [
+        (np.nan, [1.0, 0], 1, "x holds NaN"),
+        (1e9, [1.0, 0], 1, "too small"),
+        (1, [np.inf, 0], 1, "y holds NaN"),
+        (1, [1.0, 0], -1, "not negative"),
+        (1, 2, 1, "out of range"),
+    ],
+)
+def test_a_live_loop_refuses_bad_rows(x, y, weight, cause):
+    with pytest.raises(ValueError, match=cause):
+        analytic.update(analytic.init(8, OUTPUTS), np.full((1, 8), float(x)), [y], [weight])
 
 
 def test_every_addition_under_jit_vmap_and_scan():
@@ -178,24 +205,24 @@ def test_a_million_rows_with_idle_stretches_stay_bounded_and_keep_tracking(scale
     assert_close(state.weights, systems[-1][:, None], 1e-6)
 
 
-def test_the_penalty_is_renewed_at_the_same_rows_under_any_split():
+@pytest.mark.parametrize(("dim", "size"), [(8, 1), (DIM, 1), (DIM, 8), (DIM, 32)])
+def test_the_penalty_is_renewed_at_the_same_rows_under_any_split(dim, size):
     random = np.random.default_rng(0)
-    x, y = random.normal(size=(320, DIM)), random.normal(size=(320, OUTPUTS))
+    x, y = random.normal(size=(320, dim)), random.normal(size=(320, OUTPUTS))
     x[40:, 5], x[:, 0] = 0, x[:, 1]
-    gram, cross, renewals = 0.1 * np.eye(DIM), np.zeros((DIM, OUTPUTS)), 0
+    gram, cross, renewals = 0.1 * np.eye(dim), np.zeros((dim, OUTPUTS)), 0
     for row, target in zip(x, y, strict=True):
         gram, cross = 0.9 * gram + np.outer(row, row), 0.9 * cross + np.outer(row, target)
         if np.linalg.inv(gram).diagonal().max() > 5000 / 0.1:
             cross += 0.1 * np.linalg.solve(gram, cross)
-            gram, renewals = gram + 0.1 * np.eye(DIM), renewals + 1
+            gram, renewals = gram + 0.1 * np.eye(dim), renewals + 1
     assert renewals >= 3
-    for size in (1, 8, 32):
-        state = analytic.init(DIM, OUTPUTS)
-        for start in range(0, 320, size):
-            rows = slice(start, start + size)
-            state = analytic.update(state, x[rows], y[rows], forgetting=0.9)
-        assert_close(state.weights, np.linalg.solve(gram, cross))
-        assert_close(state.memory, np.linalg.inv(gram))
+    state = analytic.init(dim, OUTPUTS)
+    for start in range(0, 320, size):
+        rows = slice(start, start + size)
+        state = analytic.update(state, x[rows], y[rows], forgetting=0.9)
+    assert_close(state.weights, np.linalg.solve(gram, cross))
+    assert_close(state.memory, np.linalg.inv(gram))
 
 
 def test_a_window_that_slides_over_100_000_rows_stays_exact():

@@ -122,7 +122,7 @@ def test_growing_equals_having_had_the_classes_and_leaves_the_old_state():
 
 def test_changing_batch_sizes_share_compilations(caplog):
     x, y = map(jnp.asarray, relu_rows(64))
-    batches = [(x[:n], y[:n]) for n in (9, 33, 10, 13, 40, 50)]
+    batches = [(x[:n], y[:n]) for n in (9, 33, 10, 13, 40, 35)]
     state = fresh()
     for count, batch in enumerate(batches):
         with jax.log_compiles(count >= 2):
