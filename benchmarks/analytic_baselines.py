@@ -1,5 +1,7 @@
 """What the kernel is timed against, written from the equations."""
 
+from typing import Any
+
 import numpy as np
 import scipy.linalg
 
@@ -48,10 +50,8 @@ class GramAndCholesky:
         return scipy.linalg.cho_solve(factor, self.cross, check_finite=False)
 
 
-def padasip_filter(features: np.ndarray, targets: np.ndarray, gamma: float) -> np.ndarray:
-    """(c) padasip's RLS filter without forgetting, for one target."""
+def padasip_filter(dim: int, gamma: float, forgetting: float = 1.0) -> Any:
+    """(c) padasip's RLS filter, for one target."""
     import padasip
 
-    rls = padasip.filters.FilterRLS(features.shape[1], mu=1.0, eps=gamma, w="zeros")
-    rls.run(targets[:, 0], features)
-    return rls.w
+    return padasip.filters.FilterRLS(dim, mu=forgetting, eps=gamma, w="zeros")

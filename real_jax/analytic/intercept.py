@@ -31,7 +31,8 @@ def centre(means: Means | None, rows: Rows, sign: int = 1) -> tuple[Rows, Means 
         mean + running_sum(rows.weights[:, None] * (values - mean)) / divisor[:, None]
         for mean, values in ((means.x, rows.x), (means.y, rows.y))
     )
-    weights = rows.weights * total[:-1] / divisor[1:]
+    # The very first row gets weight 0, which would hide a NaN in it.
+    weights = jnp.where(jnp.isfinite(x[-1]).all(), rows.weights * total[:-1] / divisor[1:], jnp.nan)
     return Rows(rows.x - x[:-1], rows.y - y[:-1], weights), Means(total, x, y)
 
 

@@ -143,10 +143,8 @@ def _apply_forgetting(statistics: Statistics, rows: Rows, dtype: Any) -> tuple[S
     if not ((factors > 0) & (factors <= 1)).all():
         raise ValueError("forgetting must lie in (0, 1].")
     discounts = np.append(np.cumprod(factors[::-1])[::-1], 1)
-    negligible = (discounts[1:] < float(np.finfo(dtype).eps) ** 2) & (
-        weights > 0
-    )  # Would underflow.
-    weights = np.where(negligible, 0, weights * discounts[1:])
+    is_negligible = discounts[1:] < float(np.finfo(dtype).eps) ** 2  # Products might underflow.
+    weights = np.where(is_negligible & (weights > 0), 0, weights * discounts[1:])
     return discount(statistics, discounts[0]), Rows(rows.x, rows.y, weights)
 
 

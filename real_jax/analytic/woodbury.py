@@ -83,10 +83,8 @@ def _corrected(state: State, correction: _Correction, is_valid: jax.Array, sign:
 def _can_add(state: State, correction: _Correction) -> jax.Array:
     # Only forgetting raises R above 1 / gamma, and it also forgets the rounding that this causes.
     diagonal = jnp.minimum(symmetric.diagonal(state.memory_tiles), 1 / state.gamma)
-    return (
-        sum(map(conditioning.amplification, correction.parts, symmetric.split_rows(diagonal)))
-        <= conditioning.MAX_AMPLIFICATION
-    )
+    total = sum(map(conditioning.amplification, correction.parts, symmetric.split_rows(diagonal)))
+    return total <= conditioning.MAX_AMPLIFICATION
 
 
 def _in_steps(

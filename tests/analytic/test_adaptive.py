@@ -110,6 +110,11 @@ def test_a_live_loop_refuses_bad_rows(x, y, weight, cause):
         analytic.update(analytic.init(8, OUTPUTS), np.full((1, 8), float(x)), [y], [weight])
 
 
+def test_a_first_row_of_nan_cannot_hide_in_the_means():
+    with pytest.raises(ValueError, match="x holds NaN"):
+        analytic.update(analytic.init(8, 1, intercept=True), np.full((1, 8), np.nan), [1.0])
+
+
 def test_every_addition_under_jit_vmap_and_scan():
     x, y, weights, options = problem(0, intercept=True)
     x, y, weights = (np.float64(np.float32(array)) for array in (x, y, weights))
@@ -187,6 +192,7 @@ def test_after_a_sign_flip_the_errors_are_those_of_the_textbook_filter():
     assert_close(state.weights, weights[:, None], 1e-10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1, 300])
 def test_a_million_rows_with_idle_stretches_stay_bounded_and_keep_tracking(scale):
     random = np.random.default_rng(0)
@@ -225,6 +231,7 @@ def test_the_penalty_is_renewed_at_the_same_rows_under_any_split(dim, size):
     assert_close(state.memory, np.linalg.inv(gram))
 
 
+@pytest.mark.slow
 def test_a_window_that_slides_over_100_000_rows_stays_exact():
     random = np.random.default_rng(0)
     x, y = (random.standard_normal((100_032, 1, size), np.float32) + 3 for size in (DIM, OUTPUTS))

@@ -47,6 +47,7 @@ def test_any_split_and_order_gives_the_joint_solution(seed, cuts, scale):
     assert_close(state.memory, np.linalg.inv(np.float64(x).T @ x + GAMMA * np.eye(DIM)))
 
 
+@pytest.mark.slow
 def test_100_000_single_rows_stay_exact():
     x, y = relu_rows(100_000)
     assert_close(scan_update(fresh(), x[:, None], y[:, None]).weights, joint_solution(x, y))
