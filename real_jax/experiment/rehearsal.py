@@ -204,8 +204,9 @@ def _table(estimates: list[Estimate], feature_bytes: float) -> Table:
     def as_time(seconds: float | None) -> str:
         return "unknown" if seconds is None else str(datetime.timedelta(seconds=round(seconds)))
 
-    total = sum(estimate.seconds or 0 for estimate in estimates)
     rows = [[part, size, as_time(seconds)] for part, size, seconds in estimates]
+    known = [seconds for _, _, seconds in estimates if seconds is not None]
+    rows += [["total", "", "over " * (len(known) < len(estimates)) + as_time(sum(known))]]
     unit = 1 if sys.platform == "darwin" else 1024
     host_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit + feature_bytes
     note = f"Expected peak memory: {host_bytes / 1e9:.1f} GB a host"
@@ -213,4 +214,4 @@ def _table(estimates: list[Estimate], feature_bytes: float) -> Table:
         note += f", and {device_memory['peak_bytes_in_use'] / 1e9:.1f} GB a device"
     note += ". Times are for a run from the start, and that of the phases errs on the high side."
     header = ["Part", "Size", "Expected time"]
-    return Table("The check passed", header, [*rows, ["total", "", as_time(total)]], 2, note)
+    return Table("The check passed", header, rows, 2, note)

@@ -7,6 +7,7 @@ import statistics
 import pytest
 
 from real_jax.cli import main
+from tests.data.samples import pictures, write_folder
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +34,16 @@ def runs_in(path):
     return [run["results"] for run in json.loads(path.read_text("utf-8"))["runs"]]
 
 
-def test_each_swept_data_set_is_scored_under_its_own_label(sweep, workdir, tmp_path):
+def test_each_swept_folder_is_scored_under_its_own_label(sweep, workdir, tmp_path):
+    splits = {"train": pictures(16, seed=0), "test": pictures(4, seed=1)}
+    folders = {write_folder(tmp_path / names, splits, names): names for names in ("abcd", "wxyz")}
+    words = f"--sweep=data.path={','.join(map(str, folders))}", "--config.supervised.epochs=0"
+    assert sweep("folders", *words) == 0
+    runs = runs_in(workdir / "studies" / "folders.json")
+    assert ["".join(sorted(run["class_order"])) for run in runs] == list(folders.values())
+
+
+def test_each_swept_subset_is_scored_under_its_own_label(sweep, workdir, tmp_path):
     lists = {tmp_path / "low.txt": [0, 1, 2, 3], tmp_path / "high.txt": [6, 7, 8, 9]}
     for path, classes in lists.items():
         path.write_text("\n".join(map(str, classes)))
