@@ -147,11 +147,9 @@ def accuracy_matrices(rows: list[Row]) -> Figure:
                 text = f"{top1:.0f}"
                 axes.text(learned, after, text, color=ink, size=7, ha="center", va="center")
         ticks = range(0, size, -(-size // 6))
-        axes.set(xticks=ticks, yticks=ticks)
+        axes.set(xticks=ticks, yticks=ticks, xlabel="Classes of phase", ylabel="After phase")
         axes.set_title(_label(row, 32), fontsize="small")
         axes.grid(visible=False)
-    figure.supxlabel("The phase that brought the classes", fontsize="medium")
-    figure.supylabel("After phase", fontsize="medium")
     figure.colorbar(image, ax=panels, label="Top-1 (%)", shrink=min(1, 5 / len(rows)))
     return figure
 

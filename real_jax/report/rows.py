@@ -150,10 +150,8 @@ def _images_of(results: Results) -> Any:
 
 def _settings_in_use(results: Results) -> dict[str, str]:
     config = results["config"]
-    unused = {*naming.METHODS, "simsiam", "red", "adapt"} - {
-        config.get("method"),
-        *results["stages"],
-    }
+    used = {config.get("method"), *results["stages"]}
+    unused = {*naming.METHODS, "simsiam", "red", "adapt"} - used
     return {
         key: as_setting(value)
         for key, value in flatten(config).items()

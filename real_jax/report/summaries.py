@@ -47,9 +47,8 @@ def phases_table(results: Results) -> Table:
 
 def overview_table(rows: list[Row], usual_settings: str) -> Table:
     notes = [f"Unless a row says otherwise: {usual_settings}."] * bool(usual_settings)
-    notes += ["Classes are those of the first phase + phases × classes."] * (
-        "Classes" in rows[0].columns
-    )
+    if "Classes" in rows[0].columns:
+        notes.append('Under Classes, "50 + 10×5" is 50 base classes, then 10 phases of 5.')
     return _table("All runs", rows, _HEADERS, notes)
 
 
