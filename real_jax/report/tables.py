@@ -96,6 +96,6 @@ def _cells(table: Table, escape: Callable[[str], str] = printable) -> list[list[
 def _tabulated(table: Table, form: str, cells: list[list[str]]) -> str:
     from tabulate import tabulate  # Help has no need of it.
 
-    header, *rows = cells
-    sides = ["left" if column < table.num_labels else "right" for column in range(len(header))]
+    header, rows = ([], cells) if form == "plain" else (cells[0], cells[1:])  # It pads a header.
+    sides = ["left" if column < table.num_labels else "right" for column in range(len(cells[0]))]
     return tabulate(rows, header, form, disable_numparse=True, colalign=sides if rows else None)
