@@ -40,7 +40,7 @@ def add(state: State, rows: Rows) -> State:
         return _in_steps(_discount_and_add, state, rows)
     rows, means = intercept.centre(state.means, batches.valid_or_nan(rows, state.num_classes))
     correction = _correction(state, rows, sign=1)
-    state = _corrected(state, correction, _can_add(state, correction), sign=1)
+    state = _corrected(state, correction, sign=1)
     return state._replace(means=intercept.after(means, len(rows.x)))
 
 
@@ -61,12 +61,14 @@ def _correction(state: State, rows: Rows, sign: int) -> _Correction:
     projected = symmetric.left_multiply(parts, state.memory_tiles)
     leverage = sum(matmul(p, part.T) for p, part in zip(projected, parts, strict=True))
     root = symmetric.inverse_factor(jnp.eye(len(x)) + sign * leverage)
+    if sign > 0:  # Checked this early, R's diagonal is read before a scan overwrites R in place.
+        root = jnp.where(_can_add(state, parts), root, jnp.nan)
     gains = [matmul(root, part) for part in projected]
     scores = sum(map(matmul, parts, symmetric.split_rows(state.weights)))
     return _Correction(parts, root, gains, matmul(root, y - scores))
 
 
-def _corrected(state: State, correction: _Correction, is_valid: jax.Array, sign: int) -> State:
+def _corrected(state: State, correction: _Correction, sign: int) -> State:
     change = jnp.concatenate(
         [matmul(symmetric.transposed(gain), correction.residual) for gain in correction.gains]
     )
@@ -76,15 +78,15 @@ def _corrected(state: State, correction: _Correction, is_valid: jax.Array, sign:
             state.memory_tiles,
             symmetric.gram(correction.gains),
         ),
-        weights=jnp.where(is_valid, state.weights + sign * change, jnp.nan),
+        weights=state.weights + sign * change,
     )
 
 
-def _can_add(state: State, correction: _Correction) -> jax.Array:
+def _can_add(state: State, parts: list[jax.Array]) -> jax.Array:
     # Only forgetting raises R above 1 / gamma, and it also forgets the rounding that this causes.
     diagonal = jnp.minimum(symmetric.diagonal(state.memory_tiles), 1 / state.gamma)
-    total = sum(map(conditioning.amplification, correction.parts, symmetric.split_rows(diagonal)))
-    return total <= conditioning.MAX_AMPLIFICATION
+    total = sum(map(conditioning.amplification, parts, symmetric.split_rows(diagonal)))
+    return jnp.less_equal(total, conditioning.MAX_AMPLIFICATION)
 
 
 def _in_steps(
@@ -125,7 +127,7 @@ def _discount_and_add(state: State, rows: Rows) -> tuple[State, jax.Array]:
     discount = discounts[count - 1]
 
     gains = [jnp.where(taken[:, None], gain, 0) for gain in correction.gains]
-    state = _corrected(state, correction._replace(gains=gains), _can_add(state, correction), sign=1)
+    state = _corrected(state, correction._replace(gains=gains), sign=1)
     state = state._replace(
         memory_tiles=jax.tree.map(lambda tile: tile * (1 / discount), state.memory_tiles),
         penalty_left=state.penalty_left * discount,
@@ -180,5 +182,6 @@ def _remove(state: State, rows: Rows, check_rounding: bool) -> tuple[State, jax.
             jnp.hstack(correction.parts), state.gamma, variances
         )
         is_valid &= amplification.sum() <= conditioning.MAX_AMPLIFICATION
-    state = _corrected(state, correction, is_valid, sign=-1)
+    residual = jnp.where(is_valid, correction.residual, jnp.nan)
+    state = _corrected(state, correction._replace(residual=residual), sign=-1)
     return state._replace(means=intercept.after(means, len(rows.x))), jnp.int32(len(rows.x))
