@@ -109,6 +109,15 @@ def test_files_of_version_1_open(pytestconfig):
     assert_close(state.weights, joint_solution(x, y, np.full(16, 2)), 1e-5)
 
 
+def test_files_of_version_2_open(pytestconfig):
+    folder = pytestconfig.rootpath / "tests/analytic/fixtures"
+    state = analytic.load(folder / "state-v2.safetensors")
+    check = functools.partial(np.testing.assert_allclose, rtol=1e-5, atol=1e-6)
+    jax.tree.map(check, state, with_every_addition())
+    statistics = analytic.load(folder / "statistics-v2.safetensors")
+    assert_close(statistics.gram, learned_statistics().gram, 1e-5)
+
+
 def test_a_changed_byte_anywhere_is_refused_by_name(tmp_path):
     path = tmp_path / "kept.safetensors"
     analytic.save(path, analytic.init(2, 1))
