@@ -2,6 +2,7 @@ import functools
 import pickle
 import subprocess
 import sys
+from unittest import mock
 
 import jax
 import numpy as np
@@ -9,6 +10,7 @@ import portpicker
 import pytest
 
 from real_jax import analytic
+from real_jax.analytic import float64
 from real_jax.analytic import statistics as statistics_module
 from real_jax.analytic.products import row_products
 from tests.analytic.reference import (
@@ -217,3 +219,14 @@ def test_the_tpu_lowering_is_float32_at_highest_precision():
     assert dots
     assert all("[HIGHEST, HIGHEST]" in line for line in dots)
     assert "f64>" not in module
+
+
+def test_a_gpu_sums_in_float64_in_place_and_a_tpu_leaves_that_to_the_host():
+    with jax.enable_x64(True):
+        arguments = np.zeros((4, 4)), np.zeros((4, 4), np.float32), *np.zeros((2, 2, 4)), True
+        traced = statistics_module._add_in_place.trace(*arguments)
+        module = traced.lower(lowering_platforms=("cuda",)).as_text()
+    assert "tensor<4x4xf64> {tf.aliasing_output = 0" in module
+    gpu, tpu = (mock.Mock(platform=platform) for platform in ("gpu", "tpu"))
+    assert float64.device_near(mock.Mock(devices=lambda: {gpu})) is gpu
+    assert float64.device_near(mock.Mock(devices=lambda: {tpu})).platform == "cpu"
