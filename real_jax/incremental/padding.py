@@ -27,5 +27,9 @@ def pad(array: np.ndarray, length: int | None = None, axis: int = 0) -> np.ndarr
 
 def map_rows(function: Callable[[np.ndarray], ArrayLike], rows: np.ndarray) -> np.ndarray:
     """Applies a function that treats each row alone, to padded chunks of the rows."""
-    chunks = np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
-    return np.concatenate([np.asarray(function(pad(chunk)))[: len(chunk)] for chunk in chunks])
+    results = []
+    for chunk in np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE)):
+        # With repeated rows, since a function may divide by a row's length.
+        padded = np.resize(chunk, (padded_length(len(chunk)), rows.shape[1]))
+        results.append(np.asarray(function(padded))[: len(chunk)])
+    return np.concatenate(results)

@@ -4,7 +4,6 @@ import numpy as np
 
 from real_jax.incremental.heads import Head, Memory, Phase, add_by_class, linear_scores
 from real_jax.incremental.linear import class_sums, fit_softmax, unit_rows
-from real_jax.incremental.padding import pad
 
 _EPOCHS = 20
 
@@ -24,14 +23,13 @@ class FineTuned(Head):
     """A linear layer that SGD trains on each phase's images alone. It forgets earlier ones."""
 
     def learn(self, memory: Memory, phase: Phase) -> Memory:
-        weights = memory.get("weights", np.zeros((phase.features.shape[1], 0), np.float32))
+        rows = unit_rows(phase.features)
+        zeros = np.zeros((rows.shape[1], phase.num_classes), np.float32)
         layer = (
-            pad(weights, phase.num_classes, axis=1),
-            pad(memory.get("bias", weights[0]), phase.num_classes),
+            add_by_class(memory.get("weights"), zeros),
+            add_by_class(memory.get("bias"), zeros[0]),
         )
-        weights, bias = fit_softmax(
-            layer, unit_rows(phase.features), phase.labels, _EPOCHS, self.seed
-        )
+        weights, bias = fit_softmax(layer, rows, phase.labels, _EPOCHS, self.seed)
         return {"weights": weights, "bias": bias}
 
     def scores(self, memory: Memory, features: np.ndarray) -> np.ndarray:

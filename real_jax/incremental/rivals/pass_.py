@@ -32,9 +32,9 @@ class PrototypeAugmentation(FineTuning):
     temperature: float = 0.1
 
     def learn(self, state: State, phase: ImagePhase) -> State:
-        columns = padded_length(phase.num_classes)
-        if phase.number > 0:
-            state = {**state, "prototypes": pad(state["prototypes"], columns)}
+        if phase.number > 0:  # With as many spare classes as the layer has while it is trained.
+            padded = pad(state["prototypes"], padded_length(phase.num_classes))
+            state = {**state, "prototypes": padded}
         state = super().learn(state, phase)
         features, labels = self.features(state, phase.images), phase.images.labels
         by_class = [features[labels == c] for c in range(phase.num_old_classes, phase.num_classes)]
@@ -71,10 +71,8 @@ class PrototypeAugmentation(FineTuning):
         prototype_loss = turned_cross_entropy(*noisy_prototypes(step), turns=0)
         # The constant keeps the gradient finite where the features have not moved yet.
         distance = jnp.sqrt(((features - step.old_embed(images)) ** 2).sum(axis=1) + 1e-12).mean()
-        loss = (
-            new_loss + self.prototype_weight * prototype_loss + self.distillation_weight * distance
-        )
-        return loss, {"prototype_loss": prototype_loss, "distance": distance}
+        old_loss = self.prototype_weight * prototype_loss + self.distillation_weight * distance
+        return new_loss + old_loss, {"prototype_loss": prototype_loss, "distance": distance}
 
 
 def noisy_prototypes(step: Step) -> tuple[jax.Array, jax.Array]:
@@ -82,6 +80,5 @@ def noisy_prototypes(step: Step) -> tuple[jax.Array, jax.Array]:
     label_key, noise_key = jax.random.split(step.key)
     labels = jax.random.randint(label_key, step.labels.shape, 0, step.is_old.sum())
     prototypes = step.state["prototypes"][labels]
-    return prototypes + step.state["radius"] * jax.random.normal(
-        noise_key, prototypes.shape
-    ), labels
+    noise = step.state["radius"] * jax.random.normal(noise_key, prototypes.shape)
+    return prototypes + noise, labels
