@@ -35,7 +35,7 @@ def _training(method: str, learning_rate: float, batch_size: int = 128, **others
 _TRAINING = {
     "lwf": _training("lwf", 0.01),
     "pass": _training("pass", 0.001, 64, base_epochs=None, optimiser="adam", weight_decay=2e-4),
-    "lucir": _training("lucir", 0.1, base_epochs=None),
+    "lucir": _training("lucir", 0.03, base_epochs=None),
     "joint": _training("joint", 0.05),
     "learner": _training("", 0.01),  # For a method of the user's own.
 }

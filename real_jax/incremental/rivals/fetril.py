@@ -21,7 +21,7 @@ class FeatureTranslation(Head):
         svm_cost: The weight C of the squared hinge loss, beside half the weights' squared norm.
     """
 
-    svm_cost: float = 1.0
+    svm_cost: float = 10.0
 
     def learn(self, memory: Memory, phase: Phase) -> Memory:
         added = class_sums(phase.features, phase.labels, phase.num_classes)

@@ -21,7 +21,7 @@ class LearningWithoutForgetting(FineTuning):
         temperature: It softens both distributions over the old classes.
     """
 
-    distillation_weight: float = 3.0
+    distillation_weight: float = 10.0
     temperature: float = 2.0
 
     def loss(self, step: Step) -> tuple[jax.Array, dict[str, jax.Array]]:

@@ -27,7 +27,7 @@ class PrototypeAugmentation(FineTuning):
         temperature: It divides the logits.
     """
 
-    prototype_weight: float = 10.0
+    prototype_weight: float = 1.0
     distillation_weight: float = 10.0
     temperature: float = 0.1
 
