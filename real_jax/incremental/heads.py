@@ -110,17 +110,17 @@ class Ridge(Head):
     def describe(self, memory: Memory) -> dict[str, Any]:
         return {"gamma": float(np.asarray(memory["main"].gamma))} if "main" in memory else {}
 
+    def penalty(self, mean_square_norm: float, num_rows: int, width: int) -> float:
+        """Returns γ, for a first phase whose rows have this mean squared norm, number and width."""
+        share = self.gamma_share
+        share = readout.fading_share(num_rows, width) if share is None else share
+        return readout.choose_gamma(self.gamma, share, mean_square_norm)
+
     def fit(self, state: Any, expand: ridge.Expand, phase: Phase, targets: np.ndarray) -> ridge.Fit:
         """Regresses the targets of this host's rows on their expansion, with this head's γ."""
-
-        def penalty(mean_square_norm: float, num_rows: int, width: int) -> float:
-            share = self.gamma_share
-            share = readout.fading_share(num_rows, width) if share is None else share
-            return readout.choose_gamma(self.gamma, share, mean_square_norm)
-
-        features, num_classes = phase.own_features, phase.num_classes
+        features, count = phase.own_features, phase.num_classes
         return ridge.learn(
-            state, expand, features, targets, num_classes=num_classes, penalty=penalty
+            state, expand, features, targets, num_classes=count, penalty=self.penalty
         )
 
 

@@ -10,7 +10,7 @@ SETTINGS |= {"tukey_power": 0.5, "shrinkage": (1, 1)}
 # For each version, the mean of the best scores and the spread of all.
 FIGURES = {
     "ridge": {1: (0.9676, 0.3692)},
-    "gkeal": {1: (0.8928, 0.3528)},
+    "gkeal": {1: (0.9279, 0.3614)},
     "dsal": {1: (0.9825, 0.3742)},
     "fetril": {1: (0.987, 1.1672)},
     "fecam": {1: (-0.3025, 0.8647)},

@@ -34,6 +34,10 @@ class GaussianKernel(Ridge):
     def expand(self, memory: Memory, features: ArrayLike) -> jax.Array:
         return _gaussian(features, memory["centres"], self.sharpness)
 
+    def penalty(self, mean_square_norm: float, num_rows: int, width: int) -> float:
+        """Takes no share of the norm: these rows are smooth, and a large γ costs them points."""
+        return self.gamma
+
 
 @jax.jit
 def _gaussian(features: jax.Array, centres: jax.Array, sharpness: float) -> jax.Array:

@@ -11,7 +11,7 @@ from tests.incremental.blobs import BUFFER, FEATURES, LABELS, ONE_HOT, learn, so
 
 
 def test_gkeal_is_ridge_on_kernels_around_base_features():
-    head = GaussianKernel(BUFFER, gamma_share=0)
+    head = GaussianKernel(BUFFER)
     memory = learn(head, [3, 4, 6])
     centres = memory["centres"]
     assert all((FEATURES[:120] == centre).all(1).any() for centre in centres)
