@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: run test test-slow lint
+.PHONY: run test test-slow docs lint
 
 run: $(VENV)/.installed
 	$(BIN)/python launch/main.py --config=configs/digits.py --workdir=runs/digits
@@ -12,6 +12,9 @@ test: $(VENV)/.installed
 
 test-slow: $(VENV)/.installed
 	$(BIN)/python -m pytest -n 2 --dist loadfile -m slow
+
+docs: $(VENV)/.installed
+	$(BIN)/python docs/make_api.py
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .

@@ -23,7 +23,8 @@ from real_jax.experiment.config.backbone import untrained_backbone
 from real_jax.experiment.config.loaders import batches_for
 from real_jax.experiment.config.stages import real_stages
 from real_jax.experiment.streams.pipeline import BasePhase
-from real_jax.features.extraction import Extractor, Pooling
+from real_jax.features.branch import Pooling
+from real_jax.features.extraction import Extractor
 from real_jax.models.backbone import build
 from real_jax.support import devices
 from real_jax.training import loop

@@ -1,8 +1,8 @@
-"""Our CIFAR-100 recipe for an accelerator: a long-trained ResNet-18, and a richer head.
+"""Our CIFAR-100 recipe for an accelerator: `cifar100_cpu_best` with a long-trained ResNet-18.
 
-    python launch/main.py --config=configs/cifar100_best.py
+    real-jax run --config=cifar100_best --config.data.path=DIR
 
-It aims at 77 average and 71 last top-1, and has not been measured. See docs/results.md.
+It has not been measured.
 """
 
 from ml_collections import ConfigDict
@@ -12,5 +12,8 @@ from real_jax.experiment import defaults
 
 def get_config() -> ConfigDict:
     config = defaults.improved(defaults.cifar100())
-    config.supervised.update(epochs=300, learning_rate=0.25, trivial_augment=True)
+    config.supervised.update(epochs=100, view_size=0, trivial_augment=True)
+    config.simsiam.epochs = 200
+    config.red.update(epochs=200, view_size=0)
+    config.analytic.backbone = "red+simsiam"
     return config

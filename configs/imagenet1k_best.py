@@ -1,8 +1,8 @@
-"""Our ImageNet-1k recipe: a long-trained ResNet-18, and a richer head.
+"""Our ImageNet-1k recipe: the ingredients of `cifar100_best`, with a ResNet-18.
 
-    python launch/main.py --config=configs/imagenet1k_best.py --config.data.path=DIR
+    real-jax run --config=imagenet1k_best --config.data.path=DIR
 
-It has not been measured. See docs/results.md.
+It has not been measured.
 """
 
 from ml_collections import ConfigDict
@@ -12,7 +12,8 @@ from real_jax.experiment import defaults
 
 def get_config() -> ConfigDict:
     config = defaults.improved(defaults.imagenet())
-    config.supervised.update(epochs=300, learning_rate=0.25, trivial_augment=True)
-    config.supervised.weight_decay = 5e-5
-    config.analytic.grids = (0, 1, 1, 1)  # Each host holds all features; 2×2 grids would be 11 GB.
+    config.supervised.update(epochs=100, min_area=0.08, trivial_augment=True)
+    config.simsiam.update(epochs=100, min_area=0.08)
+    config.red.epochs = 100
+    config.analytic.update(backbone="red+simsiam", grids=(0, 1, 1, 1))  # 2×2 grids would be 20 GB.
     return config

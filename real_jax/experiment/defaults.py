@@ -6,7 +6,7 @@ from real_jax.experiment.config import data, learners
 
 
 def cifar100() -> ConfigDict:
-    """ResNet-18 on CIFAR-100. Each config starts from this or from `imagenet`."""
+    """Returns ResNet-18 on CIFAR-100. Each config starts from this or from `imagenet`."""
     config = ConfigDict()
     config.seed = 0
     config.checkpoint_seconds = 300.0
@@ -49,7 +49,7 @@ def cifar100() -> ConfigDict:
 
 
 def imagenet() -> ConfigDict:
-    """ResNet-18 on ImageNet-1k."""
+    """Returns ResNet-18 on ImageNet-1k."""
     config = cifar100()
     config.data.update(name="imagenet2012", image_size=224, resize=256)
     config.data.update(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
@@ -63,10 +63,27 @@ def imagenet() -> ConfigDict:
 
 
 def improved(config: ConfigDict) -> ConfigDict:
-    """What the `*_best` configs share: the supervised stream alone, and a richer head."""
-    config.supervised.update(milestones=(), warmup=0.05)
-    config.analytic.update(backbone="supervised", grids=(0, 2, 2, 1), mirror=True, standardise=True)
+    """Returns the config with what all our recipes share: Muon, small views and a richer head."""
+    side = config.data.image_size
+    for stage in (config.supervised, config.simsiam, config.red):
+        stage.update(optimiser="muon", learning_rate=0.1, weight_decay=0.03)
+        stage.update(milestones=(), warmup=0.05)
+    config.supervised.update(view_size=side * 3 // 4, min_area=0.35)
+    config.simsiam.update(loss="contrastive", views=6, view_size=side // 2)
+    config.simsiam.update(min_area=0.2, max_area=0.5, width=512, constant_predictor_rate=False)
+    config.red.update(view_size=side * 3 // 4, learning_rate=0.04, teacher_weight=0.5)
+    config.analytic.update(grids=(0, 2, 2, 1), mirror=True, standardise=True)
     config.analytic.update(width=16384, gamma_share=0.1, calibrate=True)
+    return config
+
+
+def improved_for_cpu() -> ConfigDict:
+    """Returns the improved CIFAR-100 config with a network that a CPU can train."""
+    config = improved(cifar100())
+    config.backbone.update(blocks=(0, 1, 1, 1), widths=(32, 64, 128, 384))
+    config.backbone.last_scale = 1.0  # From 0, so shallow a network starts as 1×1 convolutions.
+    config.simsiam.update(batch_size=64, reference_batch_size=64)
+    config.analytic.width = 12288
     return config
 
 

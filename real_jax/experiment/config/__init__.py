@@ -21,7 +21,7 @@ _EXAMPLES = {bool: "true or false", int: "a whole number", float: "a number", st
 
 
 def load_config(name: str) -> ConfigDict:
-    """The result of `get_config()` in the file `name`, or in the packaged config of that name."""
+    """Returns the result of `get_config()` in this file, or in this packaged config."""
     packaged = {path.stem: path for path in sorted(_PACKAGED.glob("*.py"))}
     path = packaged.get(name, Path(name))
     if not path.is_file():
@@ -35,7 +35,7 @@ def load_config(name: str) -> ConfigDict:
 
 
 def override(config: ConfigDict, values: Mapping[str, Any]) -> ConfigDict:
-    """A copy with these dotted keys changed. Text is parsed as the key's type."""
+    """Returns a copy with these dotted keys changed. Text is parsed as the key's type."""
     config, known = copy.deepcopy(config), flatten(config)
     for key, value in learners.upgraded(values, config).items():
         if key not in known:

@@ -68,7 +68,7 @@ def real_stages(config: ConfigDict) -> list[Stage]:
     adapt = Stage(
         "adapt",
         network=Classifier,
-        crops=mild_crops,
+        crops=dataclasses.replace(mild_crops, size=config.adapt.view_size),
         augmentation=mild,
         trainable="adapter|^head/",
         **training_of(config.adapt),
