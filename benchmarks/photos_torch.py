@@ -67,9 +67,7 @@ def pytorch(name: str = BACKBONE, batch: int = 4) -> Embed:
 
 @functools.cache
 def embedding(kind: str) -> Embed:
-    """The default backbone in PyTorch, on the central square, or at one of the details."""
-    if kind == "pytorch":
-        return pytorch()
+    """The default backbone at one of the details, or on the central square, as PyTorch has it."""
     if kind == "centre":
         return Embedder([Branch(loading.load(BACKBONE))]).of_images
     return Embedder(feature_map.of_pretrained(BACKBONE, 1, kind).branches).of_images
@@ -120,7 +118,7 @@ def cifar(folder: Path) -> None:
 
 def accuracy(name: str, train: Sequence[Sequence], held_out: Sequence[Sequence]) -> None:
     rows = []
-    for kind in (*reversed(DETAILS), "pytorch"):
+    for kind in (*reversed(DETAILS), "centre"):
         known, asked = embedded(f"{name}-a", kind, train), embedded(f"{name}-b", kind, held_out)
         rows.append([kind, "ours", top1(real_jax.AnalyticClassifier(), known, asked)])
     heads = [LogisticRegression(C=c, max_iter=300) for c in (0.01, 0.1, 1)]
