@@ -64,9 +64,9 @@ def merge(model: Folder, *others: Folder, trust: Collection[str] = ()) -> Change
 
 def info(model: Folder, *, trust: Collection[str] = ()) -> dict[str, Any]:
     """Returns what a model holds, as plain values."""
-    held = store.load(store.Location(model), trust)
+    held = store.load(folder := store.Location(model), trust)
     return {
-        "format": store.FORMAT,
+        "format": store.stored_format(folder),
         "first_format": held.first_format,
         "backbone": held.source,
         "feature_map": held.map_digest,

@@ -2,7 +2,6 @@
 
 import dataclasses
 import numbers
-import os
 import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -94,7 +93,7 @@ def match_names(names: Iterable[object], classes: Iterable[ClassName | None]) ->
 
 def _as_text(name: ClassName) -> str:
     """As a listing of folders writes a name that is not UTF-8."""
-    return os.fsencode(str(name)).decode(errors="backslashreplace")
+    return str(name).encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def _checked_name(name: object) -> ClassName:

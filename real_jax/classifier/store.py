@@ -112,6 +112,12 @@ def load(folder: Folder, trust: Collection[str] = (), earlier: Model | None = No
         )
 
 
+def stored_format(folder: Folder) -> int:
+    """Returns the format of the model's file, which `load` does not change."""
+    with _reading(folder):
+        return archive.load(Path(folder, FILE_NAME)).description["format"]
+
+
 def create(folder: Folder, model: Model) -> None:
     """Writes a new model, and never replaces one."""
     with locked(location := Location(folder)):

@@ -9,6 +9,7 @@ import safetensors.numpy
 
 import real_jax
 from real_jax.classifier import store
+from real_jax.support import archive
 from real_jax.support.errors import UsageError
 from tests.classifier.samples import content, photo
 
@@ -22,9 +23,9 @@ def test_it_predicts_as_before_once_it_is_in_format_2(old):
     before = content(old)
     classifier = real_jax.Classifier(old)
     expected = classifier.predict(photo("red", 9), top_k=2)
-    assert content(old) == before
+    assert content(old) == before and real_jax.info(old)["format"] == 1
     classifier.rename("red", "red")
-    assert content(old)[store.FILE_NAME] != before[store.FILE_NAME]
+    assert real_jax.info(old)["format"] == 2
     assert real_jax.predict(old, photo("red", 9), top_k=2) == expected
 
 
@@ -59,3 +60,14 @@ def test_damage_is_found_without_a_checksum(old, name, byte):
     safetensors.numpy.save_file(arrays, old / store.FILE_NAME)
     with pytest.raises(UsageError, match="Restore it from a copy"):
         store.load(old)
+
+
+def test_one_whose_classes_were_all_retired_opens_and_can_be_emptied(old, monday):
+    arrays, description = archive.load(old / store.FILE_NAME)
+    for name in ("weights", "statistics/cross", "statistics/counts"):
+        arrays[name] = arrays[name][..., :0]
+    arrays["labels"] = np.full_like(arrays["labels"], -1)
+    archive.save(old / store.FILE_NAME, arrays, description | {"classes": []})
+    real_jax.forget(old, [monday, *(photo("yellow", seed) for seed in range(3))])
+    assert not store.load(old).sums.gram.any()
+    assert real_jax.learn(old, monday).after == {"green": 3, "red": 3}
