@@ -79,5 +79,5 @@ def memory(root: Path, scratch: Path) -> None:
                 link.symlink_to(Path(path).resolve())
             learn = run("learn", work / "model", work / "photos", "--backbone", work / "run")
             predict = run("predict", work / "model", work / "photos", "--format", "csv")
-        rows.append([count, round(learn[1]), round(predict[1])])
-    print_table(["photos", "learn, MB", "predict, MB"], rows)
+        rows.append([count, learn[0], round(learn[1]), predict[0], round(predict[1])])
+    print_table(["photos", "learn, s", "learn, MB", "predict, s", "predict, MB"], rows)

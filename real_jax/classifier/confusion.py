@@ -35,8 +35,8 @@ def draw(evaluation: Evaluation, path: str | os.PathLike[str] | BinaryIO) -> Non
     figure.colorbar(shading, shrink=0.6, label="% of the class's photos")
     if side <= _MOST_NAMED:
         style: dict[str, Any] = {"parse_math": False, "fontsize": 9 if side <= _MOST_COUNTED else 7}
-        axes.set_xticks(range(len(labels)), map(caption, labels), rotation=90, **style)
-        axes.set_yticks(range(len(rows)), map(caption, rows), **style)
+        axes.set_xticks(range(len(labels)), map(_caption, labels), rotation=90, **style)
+        axes.set_yticks(range(len(rows)), map(_caption, rows), **style)
     if side <= _MOST_COUNTED:
         for row, column in np.argwhere(counts):
             colour = "white" if shares[row, column] > 50 else "black"
@@ -49,7 +49,6 @@ def draw(evaluation: Evaluation, path: str | os.PathLike[str] | BinaryIO) -> Non
         raise UsageError(f"Cannot write the picture {path}: {error}.") from error
 
 
-def caption(label: object) -> str:
-    """Returns an answer as a short line of text."""
+def _caption(label: object) -> str:
     text = "(unknown)" if label is None else printable(label)
     return text if len(text) <= _LONGEST_NAME else f"{text[: _LONGEST_NAME - 1]}…"

@@ -23,7 +23,7 @@ p, small { color: #555 }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .25rem 1.5rem .25rem 0; border-bottom: 1px solid #ddd; text-align: left }
 th { border-color: #333; overflow-wrap: normal }
-.photos { display: grid; gap: 1.25rem; grid-template-columns: repeat(auto-fill, minmax(9em, 1fr)) }
+.photos { display: grid; gap: 1.5em; grid-template-columns: repeat(auto-fill, minmax(13em, 1fr)) }
 figure { margin: 0; font-size: 14px; line-height: 1.35 }
 figure img, .blank { width: 100%; aspect-ratio: 1; object-fit: contain; background: #f1f2f4 }
 .blank { display: grid; place-items: center; color: #555 }
@@ -51,7 +51,10 @@ def render(evaluation: Evaluation, title: str) -> str:
         "</div><h2>Most frequent confusions</h2>",
         _table(
             ("Class of the photo", "Answer", "Photos"),
-            ((name, confusion.caption(answer), n) for (name, answer), n in confused),
+            (
+                (name, "(unknown)" if answer is None else answer, n)
+                for (name, answer), n in confused
+            ),
         ),
         f'<p><img class="matrix" alt="Confusion matrix" src="{_inline(picture, "png")}"></p>',
         "<h2>Classes, weakest first</h2>",
