@@ -20,6 +20,23 @@ _BLANK = "0" * 8
 _BEFORE_CHECKSUM = b'{"__metadata__":{"crc32":"'
 _START = 8 + len(_BEFORE_CHECKSUM)  # The header follows its length, in 8 bytes.
 _END = _START + len(_BLANK)
+# In the order in which safetensors stores them, which keeps each array aligned.
+_TYPES = {
+    "uint64": "U64",
+    "int64": "I64",
+    "float64": "F64",
+    "complex64": "C64",
+    "float32": "F32",
+    "uint32": "U32",
+    "int32": "I32",
+    "bfloat16": "BF16",
+    "float16": "F16",
+    "uint16": "U16",
+    "int16": "I16",
+    "int8": "I8",
+    "uint8": "U8",
+    "bool": "BOOL",
+}
 
 
 class Archive(NamedTuple):
@@ -31,12 +48,7 @@ class Archive(NamedTuple):
 
 def encode(arrays: Mapping[str, Any], description: Any = None) -> bytes:
     """Returns the content of the file."""
-    tensors = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    if description is not None:
-        text = json.dumps(description, sort_keys=True)
-        tensors["description"] = np.frombuffer(text.encode(), np.uint8)
-    content = memoryview(safetensors.numpy.save(tensors, {"crc32": _BLANK}))
-    return b"".join([content[:_START], _checksum(content), content[_END:]])
+    return b"".join(_pieces(arrays, description))
 
 
 def decode(content: bytes, where: object) -> Archive:
@@ -57,7 +69,7 @@ def decode(content: bytes, where: object) -> Archive:
 
 def save(path: epath.PathLike, arrays: Mapping[str, Any], description: Any = None) -> None:
     """Writes the file whole, or not at all."""
-    files.write_whole(path, encode(arrays, description))
+    files.write_whole(path, *_pieces(arrays, description))
 
 
 def load(path: epath.PathLike) -> Archive:
@@ -65,6 +77,31 @@ def load(path: epath.PathLike) -> Archive:
     return decode(epath.Path(path).read_bytes(), path)
 
 
-def _checksum(content: memoryview) -> bytes:
-    head = zlib.crc32(bytes(content[:_START]) + _BLANK.encode())
-    return b"%08x" % zlib.crc32(content[_END:], head)
+def _pieces(arrays: Mapping[str, Any], description: Any) -> list[Any]:
+    """What `safetensors.numpy.save` would join. Its copies take longer than writing the file."""
+    tensors = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    if description is not None:
+        text = json.dumps(description, sort_keys=True)
+        tensors["description"] = np.frombuffer(text.encode(), np.uint8)
+    header: dict[str, Any] = {"__metadata__": {"crc32": _BLANK}}
+    data, end = [], 0
+    for name in sorted(tensors, key=lambda name: ([*_TYPES].index(tensors[name].dtype.name), name)):
+        array = tensors[name]
+        span = [end, end := end + array.nbytes]
+        header[name] = {
+            "dtype": _TYPES[array.dtype.name],
+            "shape": array.shape,
+            "data_offsets": span,
+        }
+        data.append(array.astype(array.dtype.newbyteorder("<"), copy=False).ravel().view(np.uint8))
+    head = json.dumps(header, separators=(",", ":"), ensure_ascii=False).encode()
+    head += b" " * (-len(head) % 8)
+    head = len(head).to_bytes(8, "little") + head
+    return [head[:_START], _checksum(head, *data), head[_END:], *data]
+
+
+def _checksum(start: Any, *rest: Any) -> bytes:
+    checksum = 0
+    for piece in (start[:_START], _BLANK.encode(), start[_END:], *rest):
+        checksum = zlib.crc32(piece, checksum)
+    return b"%08x" % checksum

@@ -43,21 +43,21 @@ def stamp(path: str) -> str:
     return f"{path} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-def write_whole(path: epath.PathLike, content: bytes) -> None:
-    """Writes a file so that a kill or a full disk leaves the old one or the new one.
+def write_whole(path: epath.PathLike, *pieces: bytes) -> None:
+    """Writes the pieces as one file. A kill or a full disk leaves the old file or the new one.
 
     The new file has the permissions of the old.
     """
     path = epath.Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     if is_remote(path):  # An object appears only when its upload is complete.
-        path.write_bytes(content)
+        path.write_bytes(b"".join(pieces))
         return
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:
         with open(partial, "wb") as file:
             _copy_permissions(path, partial)  # Before there is any content to protect.
-            file.write(content)
+            file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
         os.replace(partial, path)

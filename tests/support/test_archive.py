@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -33,3 +35,10 @@ def test_a_changed_figure_in_json_is_refused(tmp_path):
     path.write_text(path.read_text("utf-8").replace("76.25", "96.25"), "utf-8")
     with pytest.raises(Damaged, match=r"results\.json"):
         files.read_json(path)
+
+
+def test_the_layout_is_that_of_safetensors():
+    arrays = {f"é{kind}": np.arange(6).astype(kind).reshape(2, 3) for kind in "?bBhHeiIfqQd"}
+    arrays |= {"scalar": np.array(1.5), "none": np.zeros((3, 0))}
+    ours = archive.encode(arrays)
+    assert ours == safetensors.numpy.save(arrays, json.loads(ours[24:44]))
