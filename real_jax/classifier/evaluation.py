@@ -124,11 +124,13 @@ class FittedThreshold:
         threshold: The score below which the answer is "unknown", or None if it never is.
         known_rejected: Of the photos of the model's classes.
         others_rejected: Of the photos of other classes, or None if none was given.
+        learned_images: How many of the photos the model holds.
     """
 
     threshold: float | None
     known_rejected: float
     others_rejected: float | None
+    learned_images: int
 
 
 def evaluate(
@@ -173,7 +175,7 @@ def fit_threshold(
         raise UsageError(f"The share to reject must be like 0.05 or 5%, and not {reject!r:.60}.")
     classifier = Classifier(model, trust=trust)
     known = classifier.snapshot()
-    fitted = FittedThreshold(None, 0.0, None)
+    fitted = FittedThreshold(None, 0.0, None, 0)
     if reject:
         labelled = inputs.list_classes(images, classifier.folder)
         fitted = choose_threshold(
@@ -198,7 +200,8 @@ def choose_threshold(results: Sequence[Result], reject: float) -> FittedThreshol
     threshold = math.floor(np.sort(scores[is_known])[rank - 1] * scale) / scale
     percent = 100.0 * (scores < threshold)
     others = None if is_known.all() else float(percent[~is_known].mean())
-    return FittedThreshold(threshold, float(percent[is_known].mean()), others)
+    learned = sum(result.is_learned for result in results)
+    return FittedThreshold(threshold, float(percent[is_known].mean()), others, learned)
 
 
 def evaluate_photos(

@@ -57,6 +57,11 @@ def print_threshold(fitted: "FittedThreshold") -> None:
     print(f"That rejects {fitted.known_rejected:.1f}% of these photos of its classes.")
     if fitted.others_rejected is not None:
         print(f"It rejects {fitted.others_rejected:.1f}% of these photos of other classes.")
+    if fitted.learned_images:
+        print(
+            f"The model has learned {fitted.learned_images:,} of these photos. If new ones differ "
+            "more than these do, it will reject more of them; fitting on new ones avoids that."
+        )
 
 
 def print_evaluation(evaluation: "Evaluation", form: str) -> None:
