@@ -104,7 +104,7 @@ def test_unreadable_files_are_all_named_and_change_nothing(command, tmp_path, sh
         (["learn", "gs://bucket/shop", "day"], "local folder"),
         (["learn", "shop", "day", "--backbone", "rerun"], "not those that it holds"),
         (["learn", "new", "day", "--backbone", "empty"], "neither a finished run"),
-        (["learn", "new", "day", "--backbone", "./no/such/folder"], "is not a folder"),
+        (["learn", "new", "day", "--backbone", "./no/such/folder"], "is no file or folder"),
         (["learn", "new", "day", "--backbone", "damaged"], "is damaged"),
         (["predict", "day", "day"], "no model in day"),
         (["predict", "shop", "empty"], "no photos"),
