@@ -31,7 +31,7 @@ def print_change(model: str, change: "Change") -> None:
     if rows:
         _print_table(("class", "images", "change"), rows)
     if change.copies:
-        print(f"Skipped {change.copies:,} copies of photos that the model already holds.")
+        print(f"Skipped {change.copies:,} photo(s) as copies of ones that the model already holds.")
     if change.conflicts:
         print(f"Skipped {len(change.conflicts):,} photo(s) with two classes, named above.")
     print(f"{printable(model)}: {len(after):,} classes, {sum(after.values()):,} images")

@@ -68,7 +68,7 @@ def test_a_photo_counts_once_whatever_its_name_or_format(command, tmp_path, shop
     for name in ("again/red/a.BMP", "again/red/deep/b.tiff", "wrong/blue/c.png"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         photo("red", 0).save(name)
-    assert "Skipped 2 copies" in command("learn", shop, "again").out
+    assert "Skipped 2 photo(s) as copies" in command("learn", shop, "again").out
     assert "wrong/blue/c.png in 'blue'" in command("learn", shop, "wrong", status=2).err
     assert content(shop) == before
 
