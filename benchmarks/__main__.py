@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 if __name__ == "__main__":
-    parts = [["stages"], ["dispatch"], ["commands"], ["analytic"], ["phases"]]
+    parts = [["stages"], ["cpu_routes"], ["dispatch"], ["commands"], ["analytic"], ["phases"]]
     for photos in sys.argv[1:2]:
         parts += [
             ["loader", photos],
