@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from real_jax.support.errors import UsageError
     from real_jax.training.stage import Stage
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 __all__ = [
     "AnalyticClassifier",
     "Classifier",

@@ -19,6 +19,7 @@ from real_jax.data.augment.views import Augmentation, augment
 from real_jax.data.loading.batches import Batch
 from real_jax.models.preprocessing import Preprocessing
 from real_jax.support import collectives, devices
+from real_jax.support.errors import UsageError
 from real_jax.training.losses import Metrics
 
 
@@ -147,6 +148,8 @@ def _views(task: Task, step_key: jax.Array, batch: Batch) -> jax.Array:
 def _trainable(task: Task, params: Any) -> dict[str, Any]:
     flat = traverse_util.flatten_dict(params)
     chosen = {path: v for path, v in flat.items() if re.search(task.trainable, "/".join(path))}
+    if not chosen:
+        raise UsageError(f"No parameter's path matches {task.trainable!r}, so none would train.")
     return traverse_util.unflatten_dict(chosen)
 
 

@@ -103,7 +103,7 @@ def test_every_draw_differs_between_images_views_devices_and_steps(stage_and_tas
 
 
 def test_only_the_trainable_parameters_move(stage_and_task):
-    stage, task = stage_and_task("adapt", module=Dropout())
+    stage, task = stage_and_task("supervised", module=Dropout(), trainable="adapter|^head/")
     start = fresh_state(task)
     end, _ = two_steps(build_step(task), start, batch_for(stage, 1))
     moved = jax.tree.map(lambda a, b: bool(np.any(a != b)), start.params, end.params)

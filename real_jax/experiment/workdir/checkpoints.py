@@ -1,8 +1,10 @@
 """Orbax checkpoints of a training: its state and its history, with a checksum over both."""
 
 import dataclasses
+import errno
 import functools
 import json
+import os
 import zlib
 from typing import Any
 
@@ -64,7 +66,13 @@ class Checkpoints:
             state=ocp.args.PyTreeSave(arrays),
             history=ocp.args.JsonSave({**record, "checksum": _checksum(arrays, record)}),
         )
-        self._manager.save(int(arrays["step"]), args=items)
+        try:
+            self._manager.save(int(arrays["step"]), args=items)
+        except ValueError as error:  # TensorStore reports the system's errors so.
+            for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                if os.strerror(code) in str(error):
+                    raise OSError(code, os.strerror(code), str(self._folder)) from error
+            raise
 
     def _restore(self, step: int, like: TrainState) -> tuple[TrainState, History]:
         import orbax.checkpoint as ocp  # Slow to import, and a finished stage needs none of it.

@@ -70,7 +70,7 @@ def gather(
 
 def write_variant(results: Results, folder: epath.Path) -> None:
     """Writes the results, and draws them unless they are those of an earlier run."""
-    if not (folder / "results.json").exists():
+    if not all((folder / name).exists() for name in ("results.json", "accuracy.png")):
         # Both are slow to import.
         from tensorboardX import SummaryWriter
 

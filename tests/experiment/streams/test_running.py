@@ -52,6 +52,23 @@ def test_weights_that_are_not_finite_never_replace_a_checkpoint(tmp_path):
     chex.assert_trees_all_equal(restored, state(1, 7))
 
 
+def test_a_disk_that_takes_no_more_is_named_and_the_last_checkpoint_stays(tmp_path):
+    resource = pytest.importorskip("resource")
+    checkpoints, limits = (
+        Checkpoints(epath.Path(tmp_path)),
+        resource.getrlimit(resource.RLIMIT_FSIZE),
+    )
+    large = state(2, 1)._replace(params={"w": np.random.default_rng(0).random(2**22, np.float32)})
+    checkpoints.save(state(1, 7), History())
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**23, limits[1]))
+    try:
+        with pytest.raises(OSError, match=f"File too large: '{tmp_path}'"):
+            checkpoints.save(large, History())
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert Checkpoints(epath.Path(tmp_path)).restore(state(0, 0))[0].step == 1
+
+
 def zero_the_middle(path):
     content = bytearray(path.read_bytes())
     content[len(content) // 2 : len(content) // 2 + 8] = bytes(8)

@@ -31,7 +31,7 @@ def assert_close_to_format_1(workdir, stage):
     chex.assert_trees_all_close(now, then, atol=2e-3)
 
 
-@pytest.mark.parametrize("fixture", ["workdir-v1"])
+@pytest.mark.parametrize("fixture", ["workdir-v1", "workdir-v2"])
 def test_it_is_reported_on_and_its_stages_are_reused(fixture, tmp_path, capsys):
     workdir = shutil.copytree(FIXTURES / fixture, tmp_path / "run")
     stored, config = stored_run(fixture)
@@ -50,6 +50,14 @@ def test_the_stages_still_train_the_weights_of_their_version(tmp_path):
     run(stored_run("workdir-v1")[1], tmp_path)
     for stage in ("supervised", "simsiam", "red"):
         assert_close_to_format_1(tmp_path, stage)
+
+
+@pytest.mark.slow
+def test_our_recipes_stages_still_reach_the_losses_of_their_version(tmp_path):
+    stored, config = stored_run("workdir-v2")
+    for name, stage in run(config, tmp_path)["stages"].items():
+        expected = stored["stages"][name]["epochs"][-1]["loss"]
+        assert stage["epochs"][-1]["loss"] == pytest.approx(expected, abs=0.005)
 
 
 def test_a_format_1_checkpoint_resumes_in_the_middle_of_red(tmp_path, capsys):
