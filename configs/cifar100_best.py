@@ -1,4 +1,4 @@
-"""Our CIFAR-100 recipe for an accelerator: `cifar100_cpu_best` with a long-trained ResNet-18.
+"""Our CIFAR-100 recipe for an accelerator: a long-trained ResNet-18, with both streams read.
 
     real-jax run --config=cifar100_best --config.data.path=DIR
 

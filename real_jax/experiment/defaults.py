@@ -4,6 +4,14 @@ from ml_collections import ConfigDict
 
 from real_jax.experiment.config import data, learners
 
+RICHER_HEAD = {
+    "grids": (0, 2, 2, 1),
+    "mirror": True,
+    "standardise": True,
+    "gamma_share": 0.1,
+    "calibrate": True,
+}
+
 
 def cifar100() -> ConfigDict:
     """Returns ResNet-18 on CIFAR-100. Each config starts from this or from `imagenet`."""
@@ -63,7 +71,7 @@ def imagenet() -> ConfigDict:
 
 
 def improved(config: ConfigDict) -> ConfigDict:
-    """Returns the config with what all our recipes share: Muon, small views and a richer head."""
+    """Returns the config with our recipes' ingredients: Muon, small views and a richer head."""
     side = config.data.image_size
     for stage in (config.supervised, config.simsiam, config.red):
         stage.update(optimiser="muon", learning_rate=0.1, weight_decay=0.03)
@@ -72,8 +80,7 @@ def improved(config: ConfigDict) -> ConfigDict:
     config.simsiam.update(loss="contrastive", views=6, view_size=side // 2)
     config.simsiam.update(min_area=0.2, max_area=0.5, width=512, constant_predictor_rate=False)
     config.red.update(view_size=side * 3 // 4, learning_rate=0.04, teacher_weight=0.5)
-    config.analytic.update(grids=(0, 2, 2, 1), mirror=True, standardise=True)
-    config.analytic.update(width=16384, gamma_share=0.1, calibrate=True)
+    config.analytic.update(RICHER_HEAD, width=16384)
     return config
 
 
