@@ -17,7 +17,7 @@ from PIL import Image
 from benchmarks.timing import matrix_rate, peak_memory_gb, print_table
 from real_jax import runtime
 from real_jax.data.arrays import from_arrays
-from real_jax.data.sources.folder import from_folder
+from real_jax.data.sources.opening import open_dataset
 from real_jax.experiment.config import load_config, override
 from real_jax.experiment.config.backbone import untrained_backbone
 from real_jax.experiment.config.loaders import batches_for
@@ -52,7 +52,7 @@ def write_photos(root):
 
 def split_for(config, root):
     if config.data.image_size > 32:
-        return from_folder(epath.Path(root), epath.Path(root) / "index").train
+        return open_dataset("photos", str(root), "", epath.Path(root) / "index").train
     images = np.random.default_rng(0).integers(256, size=(25_000, 32, 32, 3), dtype=np.uint8)
     return from_arrays(images, np.arange(len(images)) % NUM_CLASSES).train
 

@@ -95,7 +95,10 @@ class Checkpoints:
         options = ocp.CheckpointManagerOptions(
             max_to_keep=2, cleanup_tmp_directories=True, enable_async_checkpointing=False
         )
-        return ocp.CheckpointManager(self._folder, options=options)
+        manager: Any = ocp.CheckpointManager(self._folder, options=options)
+        # Orbax 0.11 would ask JAX's preemption service, which is off: we handle SIGTERM ourselves.
+        manager.reached_preemption = lambda step: False
+        return manager
 
 
 def _arrays_of(state: TrainState) -> dict[str, Any]:
