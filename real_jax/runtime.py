@@ -15,6 +15,8 @@ _XLA_CPU_FLAGS = (
     "--xla_cpu_collective_call_warn_stuck_timeout_seconds=3600",
     # Each core has its own device, so reusing memory gains more than running operations at once.
     "--xla_cpu_scheduler_type=CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+    # A loop over 16 channels is otherwise unrolled, and then vectorised across pixels, slowly.
+    "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling=true",
 )
 
 
