@@ -35,7 +35,7 @@ from real_jax.report.tables import Table
 from real_jax.support import devices, files
 from real_jax.support.progress import log
 from real_jax.training import loop
-from real_jax.training.step import backbone_variables, build_step, init_state
+from real_jax.training.step import backbone_variables, build_step
 
 _SECONDS_TO_TIME = 4.0  # Long enough to use up the batches that were loaded while compiling.
 _MOST_TIMED_PAUSES = 12
@@ -99,8 +99,7 @@ def _try_stages(
 def _try_job(job: loop.Job, folder: epath.Path) -> tuple[Any, float]:
     """Returns the backbone's variables after a few steps, and the seconds that all would take."""
     began = time.perf_counter()
-    initialise = jax.jit(functools.partial(init_state, job.task))
-    state = initialise(np.uint32(job.seed), job.start, job.constants)
+    state = job.initial_state()
     pauses = loop.train(
         build_step(job.task),
         state,

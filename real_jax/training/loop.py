@@ -4,6 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import enum
+import functools
 import math
 import time
 from collections.abc import Callable, Generator, Mapping
@@ -17,7 +18,7 @@ from real_jax.data.loading.batches import Batches, steps_per_epoch
 from real_jax.support import devices
 from real_jax.support.errors import UsageError
 from real_jax.training.losses import Metrics
-from real_jax.training.step import Step, Task, TrainState
+from real_jax.training.step import Step, Task, TrainState, init_state
 
 _DISPATCHES_IN_FLIGHT = 3  # Metrics are read this late, so the devices never wait for the host.
 
@@ -55,6 +56,11 @@ class Job:
     @property
     def num_steps(self) -> int:
         return self.epochs * self.steps_per_epoch
+
+    def initial_state(self) -> TrainState:
+        """Returns the state before the first step."""
+        initialise = jax.jit(functools.partial(init_state, self.task))
+        return initialise(np.uint32(self.seed), self.start, self.constants)
 
 
 class Request(enum.IntEnum):

@@ -1,7 +1,6 @@
 """Running one training: resuming, logging and saving."""
 
 import contextlib
-import functools
 import time
 from collections.abc import Callable
 
@@ -15,7 +14,7 @@ from real_jax.support import devices
 from real_jax.support.progress import log, progress
 from real_jax.training import loop
 from real_jax.training.loop import Job
-from real_jax.training.step import TrainState, build_step, init_state
+from real_jax.training.step import TrainState, build_step
 
 Probe = Callable[[TrainState], dict[str, float]]  # Further figures to log, now and then.
 
@@ -29,8 +28,7 @@ def run_job(
     """Trains to the end, from the checkpoint in `folder` if there is one."""
     started = time.process_time()
     checkpoints = Checkpoints(folder / "checkpoints")
-    initialise = jax.jit(functools.partial(init_state, job.task))
-    state = initialise(np.uint32(job.seed), job.start, job.constants)
+    state = job.initial_state()
     state, history = checkpoints.restore(state) or (state, History())
     start, earlier_seconds = int(state.step), history.cpu_seconds
     if start:
